@@ -1,0 +1,1 @@
+"""Train GANs and watch log p/q."""

@@ -1,0 +1,104 @@
+"""What every kind of data offers to the layers above.
+
+    user's source --read--> Data.values --encode--> stored --to_network--> network space
+    user's form <--present-- values <--decode-- network space
+    values --features--> what a critic sees
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from torch import Tensor, nn
+
+Kind = Literal["array", "image", "table"]
+Values = Any  # by kind: an (N, ...) array, an (N, H, W, C) uint8 array, a DataFrame
+
+
+class Encoding(ABC):
+    """A fitted, reversible map between one data set's values and the networks' space."""
+
+    kind: ClassVar[Kind]
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """One sample in network space: (C, H, W) for images, otherwise (D,) or its own shape."""
+
+    @abstractmethod
+    def encode(self, values: Values) -> Tensor:
+        """All rows as one compact tensor, to be indexed by batch. The same on every call."""
+
+    def to_network(self, stored: Tensor) -> Tensor:
+        """A batch of `encode`'s rows as float32 of about unit scale, on any device."""
+        return stored
+
+    @abstractmethod
+    def decode(self, x: Tensor) -> Values:
+        """Network output as values, clipped and rounded as they will be saved."""
+
+    def present(self, values: Values) -> Any:
+        """Values in the form that the user gave: layout, type and range."""
+        return values
+
+    @abstractmethod
+    def features(self, values: Values) -> np.ndarray:
+        """What a critic sees: (N, H, W, C) uint8 for images, otherwise finite (N, F) float64."""
+
+    @property
+    @abstractmethod
+    def feature_names(self) -> list[str]:
+        """The column behind each of the F features; empty for images."""
+
+    @abstractmethod
+    def output_layer(self) -> nn.Module:
+        """As much of `decode` as tensor operations can do, for `torch.export`."""
+
+    @abstractmethod
+    def write(self, batches: Iterable[Values], n: int, out: Path) -> None:
+        """Stream n samples to `out`, in the format that its suffix names."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Primitives and tensors only, so that it loads with `weights_only=True`."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any]) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Data(ABC):
+    """A data set that has been read and checked."""
+
+    kind: ClassVar[Kind]
+    values: Values
+    names: list[str] | None = None  # file names, where items have them
+    labels: np.ndarray | None = None  # one class per item (text or numbers), if asked for
+    notes: tuple[str, ...] = ()  # what the reader chose or left out, to be shown to the user
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @abstractmethod
+    def describe(self) -> str:
+        """What was understood: how many items, their shape, the column types."""
+
+    @abstractmethod
+    def take(self, rows: np.ndarray) -> Values:
+        """The values of these rows, in memory."""
+
+    @abstractmethod
+    def row_hashes(self) -> np.ndarray:
+        """One uint64 per row, equal for equal rows and the same in every process."""
+
+    @abstractmethod
+    def fit_encoding(self, rows: np.ndarray) -> Encoding:
+        """The encoding for training, fitted on these rows alone."""
+
+    @abstractmethod
+    def shared_encoding(self, other: Self) -> Encoding:
+        """An encoding whose `features` treat this set and `other` alike, for comparing them."""
