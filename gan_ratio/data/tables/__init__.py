@@ -1,0 +1,1 @@
+"""Tables: reading, typing columns, a reversible encoding, and writing."""
