@@ -1,0 +1,48 @@
+"""The settings that say how data is read."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from gan_ratio.data.tables.options import TableOptions
+from gan_ratio.errors import InputError
+from gan_ratio.options import option
+
+MIN_SIDE, MAX_SIDE = 4, 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(TableOptions):
+    size: int | str | None = option(
+        None, "Resize images to a square (64) or to height x width (48x64), cropping the centre."
+    )
+    label: str | None = option(
+        None,
+        "Where the classes are: a column, 'folder' for subfolders, a .npz key, a labels file, "
+        "or 'auto' for those that come with the data.",
+    )
+    kind: Literal["auto", "image", "array"] = option(
+        "auto", "Whether an array holds pictures or plain numbers."
+    )
+    value_range: Literal["unit", "signed", "byte"] | None = option(
+        None,
+        "Black to white in an array of pictures: unit is 0 to 1, signed -1 to 1, byte 0 to 255.",
+    )
+    channel_axis: Literal["first", "last"] | None = option(
+        None, "Where an array of pictures has its channels."
+    )
+    npz_key: str | None = option(None, "The array to read from a .npz file that has several.")
+    skip_unreadable: bool = option(False, "Leave out image files that cannot be read.")
+
+
+def parse_size(size: int | str | None) -> tuple[int, int] | None:
+    """The (height, width) that the `size` option asks for."""
+    if size is None:
+        return None
+    match = re.fullmatch(r"(\d+)(?:x(\d+))?", str(size).lower().replace(" ", ""))
+    if not match:
+        raise InputError(f"size {size!r} is not understood; give a side (64) or HxW (48x64)")
+    height, width = int(match[1]), int(match[2] or match[1])
+    if min(height, width) < MIN_SIDE or max(height, width) > MAX_SIDE:
+        raise InputError(f"size {size} is out of range; keep sides from {MIN_SIDE} to {MAX_SIDE}")
+    return height, width
