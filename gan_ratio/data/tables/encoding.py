@@ -1,0 +1,124 @@
+"""The reversible map between a table and the networks' space.
+
+frame --marginals--> normal scores --whitening--> network space
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from gan_ratio.data.base import Encoding, Kind
+from gan_ratio.data.tables.columns import Column, Schema, factorize
+from gan_ratio.data.tables.features import Features
+from gan_ratio.data.tables.marginals import Marginal
+from gan_ratio.data.tables.scores import fit_marginals, from_scores, to_scores
+from gan_ratio.data.tables.whitening import Unwhiten, Whitening
+from gan_ratio.data.tables.writer import write_table
+from gan_ratio.options import unknown
+
+
+class TableEncoding(Encoding):
+    kind: ClassVar[Kind] = "table"
+
+    def __init__(self, schema: Schema, marginals: list[Marginal], whitening: Whitening) -> None:
+        self.schema = schema
+        self.marginals = marginals  # one for each of schema.modelled
+        self.whitening = whitening
+        self._features = Features(schema.modelled, marginals)
+
+    @classmethod
+    def fit(cls, schema: Schema, frame: pd.DataFrame) -> Self:
+        columns, marginals = fit_marginals(schema.modelled, frame)
+        whitening = Whitening.fit(to_scores(columns, marginals, frame))
+        return cls(_with_columns(schema, columns), marginals, whitening)
+
+    @classmethod
+    def pooled(cls, schema: Schema, p: pd.DataFrame, q: pd.DataFrame) -> Self:
+        """For `features` of two tables: the labels of both, sorted as text, and no whitening."""
+        columns, marginals = [], []
+        for column in schema.modelled:
+            both = p[column.name], q[column.name]
+            if column.discrete:
+                keys = sorted({text for series in both for text in factorize(series)[1]})
+                column = replace(column, levels=pd.Series(keys, dtype=object))
+            x = np.concatenate([column.to_numbers(series) for series in both])
+            columns.append(column)
+            marginals.append(Marginal.fit(x, column.discrete))
+        identity = np.eye(sum(marginal.width for marginal in marginals))
+        return cls(_with_columns(schema, columns), marginals, Whitening(identity, identity))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.whitening.colour),)
+
+    def encode(self, values: pd.DataFrame) -> Tensor:
+        z = to_scores(self.schema.modelled, self.marginals, values)
+        return torch.from_numpy(self.whitening.apply(z))
+
+    def decode(self, x: Tensor) -> pd.DataFrame:
+        """Every column but the label, which `with_labels` puts back."""
+        z = self.whitening.undo(x.detach().cpu().double().nan_to_num(0, 1e6, -1e6).numpy())
+        return from_scores(self.schema.modelled, self.marginals, z)
+
+    def with_labels(self, values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
+        if self.schema.label is None:
+            return values
+        place = [column.name for column in self.schema.columns].index(self.schema.label)
+        column = self.schema.columns[place]
+        codes = column.to_numbers(pd.Series(labels))
+        if (codes < 0).any():
+            raise unknown("label", str(labels[np.argmin(codes)]), column.levels)
+        frame = values.drop(columns=column.name, errors="ignore")
+        frame.insert(place, column.name, column.from_numbers(codes).set_axis(frame.index))
+        return frame
+
+    def features(self, values: pd.DataFrame) -> np.ndarray:
+        return self._features(values)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self._features.names
+
+    def output_layer(self) -> nn.Module:
+        """Gives normal scores. `from_scores` turns those into a frame."""
+        return Unwhiten(self.whitening)
+
+    def from_scores(self, z: Tensor) -> pd.DataFrame:
+        """The rest of `decode`, for the output of an exported generator."""
+        return from_scores(self.schema.modelled, self.marginals, z.detach().cpu().double().numpy())
+
+    def write(self, batches: Iterable[pd.DataFrame], n: int, out: Path) -> None:
+        write_table(batches, n, out, self.schema)
+
+    def state(self) -> dict[str, Any]:
+        state = {
+            "schema": self.schema.state(),
+            "marginals": [vars(marginal) for marginal in self.marginals],
+            "whitening": vars(self.whitening),
+        }
+        return _convert(state, np.ndarray, torch.tensor)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        state = _convert(state, Tensor, lambda tensor: tensor.cpu().numpy())
+        marginals = [Marginal(**marginal) for marginal in state["marginals"]]
+        return cls(Schema.from_state(state["schema"]), marginals, Whitening(**state["whitening"]))
+
+
+def _with_columns(schema: Schema, columns: list[Column]) -> Schema:
+    fitted = {column.name: column for column in columns}
+    return replace(schema, columns=tuple(fitted.get(c.name, c) for c in schema.columns))
+
+
+def _convert(tree: Any, leaf: type, function: Callable[[Any], Any]) -> Any:
+    if isinstance(tree, dict):
+        return {name: _convert(value, leaf, function) for name, value in tree.items()}
+    if isinstance(tree, list | tuple):
+        return [_convert(value, leaf, function) for value in tree]
+    return function(tree) if isinstance(tree, leaf) else tree

@@ -1,0 +1,16 @@
+"""A reversible guard for text that a spreadsheet would run as a formula."""
+
+import re
+
+# Text that already looks guarded is guarded again, or reading would take its apostrophe away.
+_RISKY = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+GUARDED = r"^'('*(?:\s*[=+\-@]|[\t\r]))"
+
+
+def guard(text: str) -> str:
+    return "'" + text if _RISKY.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    return re.sub(GUARDED, r"\1", text)

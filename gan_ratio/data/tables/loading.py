@@ -1,0 +1,156 @@
+"""A source as a checked frame: which columns stay, and as what."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from gan_ratio.data.tables import convert
+from gan_ratio.data.tables.columns import Column, Name, Schema, kind_of
+from gan_ratio.data.tables.identifiers import IDENTIFIER, named_as_identifier, why_left_out
+from gan_ratio.data.tables.options import TableOptions
+from gan_ratio.data.tables.sources import Source, open_source
+from gan_ratio.errors import InputError
+from gan_ratio.options import unknown
+
+MAX_CATEGORIES = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    frame: pd.DataFrame
+    schema: Schema
+    names: list[str] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def load_table(
+    source: Path | pd.DataFrame, options: TableOptions, label: str | None, like: Schema | None
+) -> Table:
+    notes: list[str] = []
+    try:
+        opened = open_source(source, options, like.source_names if like else (), notes)
+        remarks = _Remarks(opened)
+        if like is None:
+            table = _read_new(opened, options, label, remarks)
+        else:
+            table = _read_like(opened, like, label, remarks)
+    except (InputError, OSError) as error:
+        if isinstance(source, pd.DataFrame):
+            raise
+        raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
+    if label is not None and (gaps := table.frame[table.schema.label].isna().sum()):
+        raise InputError(f"the label {label!r} is missing in {gaps:,} rows; fill or remove them")
+    if not table.schema.modelled:
+        raise InputError(
+            "no column is left to learn from, without the label, identifiers and free text; "
+            "name some in --keep"
+        )
+    return replace(table, notes=(*notes, *remarks.notes()))
+
+
+class _Remarks:
+    """What was said of each column, gathered so that one note covers many columns."""
+
+    def __init__(self, source: Source) -> None:
+        self.reader = source.reader
+        self.columns: dict[str, list[Name]] = defaultdict(list)
+
+    @contextmanager
+    def about(self, name: Name) -> Iterator[None]:
+        self.reader.remarks = []
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"column {name!r}: {error}") from None
+        for remark in self.reader.remarks:
+            self.columns[remark].append(name)
+
+    def notes(self) -> list[str]:
+        return [
+            f"Column{'s' * (len(names) > 1)} {', '.join(map(repr, names))}: {remark}."
+            for remark, names in self.columns.items()
+        ]
+
+
+def _find(name: Name, among: Iterable[Name]) -> Name | None:
+    """The column of this name, or else the only one that differs just in case or padding."""
+    near = [n for n in among if str(n).strip().casefold() == str(name).strip().casefold()]
+    return next((n for n in near if str(n) == str(name)), near[0] if len(near) == 1 else None)
+
+
+def _require(name: str, among: Iterable[Name]) -> Name:
+    if (found := _find(name, among)) is None:
+        raise unknown("column", name, among)
+    return found
+
+
+def _read_new(source: Source, options: TableOptions, label: str | None, remarks: _Remarks) -> Table:
+    drop, keep, categorical = (
+        {_require(name, source.columns) for name in names}
+        for names in (options.drop, options.keep, options.categorical)
+    )
+    target = None if label is None else _require(label, source.columns)
+    if target in drop:
+        raise InputError(f"{label!r} is the label, so it cannot be in --drop")
+    values, columns, identifiers = {}, [], []
+    for name in source.columns:
+        if name in drop:
+            remarks.columns["left out, as asked"].append(name)
+            continue
+        with remarks.about(name):
+            series = convert.infer(source, name, name in categorical)
+            kind = kind_of(series)
+            if kind != "boolean" and (name in categorical or name == target):
+                kind = "category"
+            column = Column.of(name, series, kind)
+            wanted = name in keep or name in categorical or name == target
+            if not wanted and (reason := why_left_out(column, series)):
+                source.reader.remarks = [f"left out as {reason}; --keep overrides that"]
+                identifiers += [name] * (reason == IDENTIFIER)
+                continue
+            if len(column.levels) > MAX_CATEGORIES:
+                raise InputError(
+                    f"it has {len(column.levels):,} categories and the limit is "
+                    f"{MAX_CATEGORIES:,}; group them, or name it in --drop"
+                )
+        values[name] = series
+        columns.append(column)
+    schema = Schema(tuple(columns), target, tuple(source.columns), tuple(identifiers))
+    return Table(pd.DataFrame(values), schema)
+
+
+def _read_like(source: Source, like: Schema, label: str | None, remarks: _Remarks) -> Table:
+    target = like.label if label is None else _require(label, [c.name for c in like.columns])
+    found = {column.name: _find(column.name, source.columns) for column in like.columns}
+    if label is None and target is not None and found[target] is None:
+        del found[target]
+    if absent := [repr(name) for name, match in found.items() if match is None]:
+        raise InputError(
+            f"missing column{'s' * (len(absent) > 1)} {', '.join(absent)}; "
+            "columns are matched by name, so add or rename them, or check --header-row"
+        )
+    values = {}
+    for column in like.columns:
+        if (name := found.get(column.name)) is not None:
+            with remarks.about(name):
+                values[column.name] = convert.conform(source, name, column)
+    spare = [name for name in source.columns if name not in found.values()]
+    new = [name for name in spare if _find(name, like.source_names) is None]
+    if new:
+        remarks.columns["left out, as the other table has no such column"] = new
+    identifiers = [_find(name, spare) for name in like.identifiers]
+    identifiers += [name for name in new if _names_rows(name, source.columns[name])]
+    naming = next((name for name in identifiers if name is not None), None)
+    columns = tuple(column for column in like.columns if column.name in values)
+    schema = replace(like, columns=columns, label=target if target in values else None)
+    names = None if naming is None else convert.as_text(source, naming)
+    return Table(pd.DataFrame(values), schema, names)
+
+
+def _names_rows(name: Name, series: pd.Series) -> bool:
+    """Whether a column that the other table lacks is called an id and is one."""
+    return named_as_identifier(name) and series.astype(str).is_unique

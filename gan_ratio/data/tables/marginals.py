@@ -1,0 +1,100 @@
+"""Step one of the encoding: each column on its own to a standard normal, z = ndtri(F(x)).
+
+F is piecewise linear through a few knots. A value that repeats owns a whole interval of F, and
+its rows are spread over that interval at random, so normal noise decodes to the same spikes.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+EVEN_KNOTS = 800
+TAIL_KNOTS = 200  # evenly spaced in z: a heavy tail would otherwise be one long straight line
+FEW_VALUES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    knots: np.ndarray  # (K,) increasing values
+    spans: np.ndarray  # (K, 2) F just below and at each knot; equal where there is no spike
+    step: float  # values lie on the grid knots[0] + step * i; 0 if on none
+    decimals: int
+    missing_rate: float
+
+    @classmethod
+    def fit(cls, x: np.ndarray, discrete: bool) -> Self:
+        present = x[~np.isnan(x)]
+        values, counts = np.unique(present if len(present) else [0.0], return_counts=True)
+        upper = np.cumsum(counts) / counts.sum()
+        spans = np.stack([np.append(0, upper[:-1]), upper], axis=1)
+        step, decimals = _grid(values)
+        once = counts == 1
+        if not (discrete or (len(values) <= FEW_VALUES and once.mean() <= 0.5)):
+            spans[once] = spans[once].mean(axis=1, keepdims=True)
+        if not discrete and len(values) > EVEN_KNOTS + TAIL_KNOTS:
+            edge = ndtri(1 / counts.sum())
+            tails = ndtr(np.linspace(edge, -edge, TAIL_KNOTS))
+            kept = np.unique(np.searchsorted(upper, [*np.linspace(0, 1, EVEN_KNOTS), *tails]))
+            values, spans = values[kept], spans[kept]
+        return cls(values, spans, step, decimals, 1 - len(present) / len(x))
+
+    @property
+    def width(self) -> int:
+        """Coordinates: the value, and whether it is missing if it ever was."""
+        return 1 + (self.missing_rate > 0)
+
+    @property
+    def median(self) -> float:
+        return float(self.knots[min(np.searchsorted(self.spans[:, 1], 0.5), len(self.knots) - 1)])
+
+    def encode(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(N,) values as (N, width) normal scores."""
+        missing = np.isnan(x)
+        jitter = _uniform(rng, len(x))
+        place = np.searchsorted(self.knots, x).clip(max=len(self.knots) - 1)
+        low, high = self.spans[place].T
+        between = np.interp(x + (jitter - 0.5) * 0.98 * self.step, *self._curve())
+        u = np.where(self.knots[place] == x, low + jitter * (high - low), between)
+        scores = [np.where(missing, jitter, u)]
+        if rate := self.missing_rate:
+            jitter = _uniform(rng, len(x))
+            scores.append(np.where(missing, 1 - rate * jitter, (1 - rate) * jitter))
+        return ndtri(np.stack(scores, axis=1).clip(1e-8, 1 - 1e-8))
+
+    def decode(self, z: np.ndarray) -> np.ndarray:
+        """(N, width) normal scores as (N,) values, on the grid and in the range."""
+        values, levels = self._curve()
+        x = np.interp(ndtr(z[:, 0]), levels, values)
+        if self.step:
+            x = self.knots[0] + np.rint((x - self.knots[0]) / self.step) * self.step
+            x = x.round(self.decimals) + 0.0  # never -0.0
+        x = x.clip(self.knots[0], self.knots[-1])
+        if self.missing_rate:
+            x[ndtr(z[:, 1]) >= 1 - self.missing_rate] = np.nan
+        return x
+
+    def _curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """The corners of F. A spike is as wide as the values that round to it."""
+        half = 0.49 * self.step * (self.spans[:, 1] > self.spans[:, 0])
+        return np.stack([self.knots - half, self.knots + half], axis=1).ravel(), self.spans.ravel()
+
+
+def _uniform(rng: np.random.Generator, n: int) -> np.ndarray:
+    """Clear of 0 and 1, so that float32 error cannot carry a row into the next interval."""
+    return rng.uniform(1e-4, 1 - 1e-4, n)
+
+
+def _grid(values: np.ndarray) -> tuple[float, int]:
+    """The widest step between the values, such as 0.05 or a day, and its decimals."""
+    largest = np.abs(values).max()
+    single = largest < 1e38 and (values.astype(np.float32) == values).all()
+    for decimals in range(13):
+        if largest * 10**decimals >= 2**53:
+            break
+        rounded = values.round(decimals)
+        if ((rounded.astype(np.float32) if single else rounded) == values).all():
+            ticks = np.rint(values * 10**decimals).astype(np.int64)
+            return float(np.gcd.reduce(ticks - ticks[0]) / 10**decimals), decimals
+    return 0.0, 0
