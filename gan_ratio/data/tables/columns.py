@@ -110,29 +110,11 @@ class Column:
         return dates.astype(self.dtype)
 
     def state(self) -> dict[str, Any]:
-        # Arrow's stream format keeps time zones, category order and nullable types, with no pickle.
-        table = pa.Table.from_pandas(self.levels.to_frame("levels"), preserve_index=False)
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as stream:
-            stream.write_batch(pa.record_batch([table[0].combine_chunks()], schema=table.schema))
-        dtype = self.dtype
-        return {
-            "name": self.name,
-            "kind": self.kind,
-            "levels": np.frombuffer(sink.getvalue(), dtype=np.uint8),
-            "wall_clock": self.wall_clock,
-            "object": types.is_object_dtype(dtype),
-            "string": dtype.storage if str(dtype) == "string" else None,
-        }
+        return {**vars(self), "levels": _pack(self.levels)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        levels = pa.ipc.open_stream(state["levels"].tobytes()).read_pandas()["levels"]
-        if state["object"]:
-            levels = levels.astype(object)
-        elif state["string"]:
-            levels = levels.astype(pd.StringDtype(state["string"]))
-        return cls(state["name"], state["kind"], levels, state["wall_clock"])
+        return cls(**{**state, "levels": _unpack(state["levels"])})
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,3 +137,32 @@ class Schema:
         return cls(
             columns, state["label"], tuple(state["source_names"]), tuple(state["identifiers"])
         )
+
+
+def _pack(series: pd.Series) -> dict[str, Any]:
+    """Arrow's stream format keeps time zones and nullable types, with no pickle."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categories = _pack(pd.Series(dtype.categories, dtype=dtype.categories.dtype))
+        codes = series.cat.codes.to_numpy()
+        return {"categories": categories, "codes": codes, "ordered": bool(dtype.ordered)}
+    table = pa.Table.from_pandas(series.to_frame("values"), preserve_index=False)
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return {
+        "arrow": np.frombuffer(sink.getvalue(), dtype=np.uint8),
+        "object": types.is_object_dtype(dtype),
+        "string": dtype.storage if str(dtype) == "string" else None,
+    }
+
+
+def _unpack(state: dict[str, Any]) -> pd.Series:
+    if "categories" in state:
+        categories = _unpack(state["categories"])
+        dtype = pd.CategoricalDtype(pd.Index(categories, dtype=categories.dtype), state["ordered"])
+        return pd.Series(pd.Categorical.from_codes(state["codes"], dtype=dtype))
+    series = pa.ipc.open_stream(state["arrow"].tobytes()).read_pandas()["values"].rename(None)
+    if state["string"]:
+        return series.astype(pd.StringDtype(state["string"]))
+    return series.astype(object) if state["object"] else series

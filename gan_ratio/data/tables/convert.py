@@ -84,6 +84,8 @@ def _typed(source: Source, name: Name) -> pd.Series:
         series = series.astype("float32")
     if series.dtype == object:
         series = _from_objects(series)
+    elif series.dtype == "category" and series.cat.categories.inferred_type.startswith("mixed"):
+        series = series.astype(object).map(key, na_action="ignore").astype("category")
     if words := source.reader.options.missing:
         codes, keys = factorize(series)
         absent = np.append(keys.isin(words), False)[codes]
@@ -146,6 +148,8 @@ def _as_dates(series: pd.Series, column: Column) -> pd.Series:
         series = series.dt.tz_localize(zone, ambiguous=summer, nonexistent="shift_forward")
     if column.dtype == object:
         return series
-    with contextlib.suppress(ValueError):
-        return series.dt.as_unit(column.levels.dt.unit, round_ok=False)
+    with contextlib.suppress(pd.errors.OutOfBoundsDatetime):
+        cast = series.dt.as_unit(column.levels.dt.unit)
+        if (cast == series).sum() == series.count():
+            return cast
     return series

@@ -34,7 +34,7 @@ def check_width(columns: int) -> None:
 def text_encoding(path: Path, options: TableOptions, notes: list[str]) -> str:
     if options.text_encoding:
         return options.text_encoding
-    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
+    match = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if match is None:
         raise InputError("this is not UTF-8, UTF-16 or Western Windows text; pass --text-encoding")
     if match.encoding == "cp1252":
@@ -58,14 +58,20 @@ def delimiter(path: Path, encoding: str, options: TableOptions) -> str:
         if len(given) != 1:
             raise InputError(f"--delimiter takes one character or 'tab', not {given!r}")
         return given
-    sample = ""
+    lines, size = [], 0
     for line in _lines(path, encoding):
-        sample += line
-        if len(sample) > 20_000:
+        lines.append(line.replace("\0", ""))
+        if (size := size + len(line)) > 20_000:
             break
-    dialect = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=list(",;\t|"))
-    usual = "\t" if path.suffix.lower() == ".tsv" else ","
-    return dialect.delimiter if dialect and dialect.delimiter else usual
+    suffix = path.suffix.lower()
+    usual = "\t" if suffix == ".tsv" else ","
+    candidates = list(",;\t|" + " " * (suffix == ".txt"))
+    dialect = clevercsv.Detector().detect("".join(lines), delimiters=candidates)
+    found = dialect.delimiter if dialect and dialect.delimiter else usual
+    # Answers such as a;b;c in a narrow table outvote its commas, but are not in its header.
+    if found not in lines[0] and usual in lines[0] and all(usual in line for line in lines[:5]):
+        return usual
+    return found
 
 
 def text_rows(path: Path, encoding: str, delimiter: str) -> Iterator[list[str]]:
@@ -93,7 +99,8 @@ def sheet_rows(path: Path, options: TableOptions, notes: list[str]) -> Iterator[
             visible = [
                 s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible
             ]
-            sheets = map(book.get_sheet_by_name, [options.sheet] if options.sheet else visible)
+            wanted = [options.sheet] if options.sheet else visible
+            sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
             sheet = next((sheet for sheet in sheets if sheet.height), None)
     except (zipfile.BadZipFile, CalamineError) as error:
         raise InputError(f"this is not a readable workbook ({error}); save it again") from None

@@ -57,7 +57,8 @@ def why_left_out(column: Column, series: pd.Series) -> str | None:
     texts = present.iloc[:: max(1, n // 1000)].astype(str)
     if texts.str.fullmatch(_ID_VALUE).mean() > 0.5:
         return IDENTIFIER
-    if texts.str.count(r"\S+").mean() >= 4 and (once > 0.2 or distinct > max(50, n / 20)):
+    varied = distinct >= 0.4 * n or distinct > max(50, n / 20)
+    if varied and texts.str.count(r"\S+").mean() >= 4:
         return FREE_TEXT
     if personal and named_as_identifier(column.name):
         return IDENTIFIER

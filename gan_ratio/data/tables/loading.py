@@ -43,11 +43,11 @@ def load_table(
             raise
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
     if label is not None and (gaps := table.frame[table.schema.label].isna().sum()):
-        raise InputError(f"the label {label!r} is missing in {gaps:,} rows; fill or remove them")
+        raise InputError(f"the label {label!r} is missing in {gaps:,} row(s); fill it in")
     if not table.schema.modelled:
         raise InputError(
             "no column is left to learn from, without the label, identifiers and free text; "
-            "name some in --keep"
+            "name some in --keep, or pass --delimiter if the columns were not split"
         )
     return replace(table, notes=(*notes, *remarks.notes()))
 

@@ -47,7 +47,7 @@ class Marginal:
 
     @property
     def median(self) -> float:
-        return float(self.knots[min(np.searchsorted(self.spans[:, 1], 0.5), len(self.knots) - 1)])
+        return float(self.knots[np.argmax(self.spans[:, 1] >= 0.5)])
 
     def encode(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """(N,) values as (N, width) normal scores."""

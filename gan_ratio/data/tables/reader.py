@@ -27,7 +27,7 @@ class TableData(Data):
         pad = max(len(str(name)) for name in self.values)
         for column in self.schema.columns:
             series = self.values[column.name]
-            facts = ["label" if column.name == self.schema.label else column.kind]
+            facts: list[str] = ["label" if column.name == self.schema.label else column.kind]
             if column.kind == "category":
                 facts.append(f"{series.nunique():,} distinct")
             if gaps := series.isna().sum():
