@@ -5,6 +5,7 @@ import numpy as np
 from gan_ratio.data.storage import allocate, chunks
 
 NAMES = {1: "grey", 3: "RGB", 4: "RGBA"}
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def has_transparency(values: np.ndarray) -> bool:
@@ -39,7 +40,7 @@ def convert(pixels: np.ndarray, channels: int) -> np.ndarray:
     if pixels.shape[-1] == channels:
         return pixels
     if channels == 1:
-        return (pixels @ np.float32([0.299, 0.587, 0.114])).round().astype(np.uint8)[..., None]
+        return (pixels @ LUMA).round().astype(np.uint8)[..., None]
     out = np.full((*pixels.shape[:-1], channels), 255, np.uint8)
     out[..., :3] = pixels
     return out

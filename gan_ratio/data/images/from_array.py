@@ -56,11 +56,15 @@ def _view(values: np.ndarray, options: ReadOptions) -> tuple[Axis | None, np.nda
 
 def _match(values: np.ndarray, options: ReadOptions, like: Form) -> tuple[Axis | None, np.ndarray]:
     """The reading, as a set or as one image, that has the shape of the first data."""
+
+    def resizable(view: np.ndarray) -> bool:
+        return options.size is not None and min(view.shape[1:3]) >= 8
+
     found = [
         (axis, view)
         for batch in (values, values[None])
         for axis, view in layout.readings(batch).items()
-        if (view.shape[1:3] in (like.size, like.source_size) or options.size)
+        if (view.shape[1:3] in (like.size, like.source_size) or resizable(view))
         and (like.source_channels is None or (view.shape[3] == 1) == (like.channels == 1))
     ]
     if not found:

@@ -21,7 +21,7 @@ from gan_ratio.data.storage import allocate, chunks
 from gan_ratio.errors import InputError
 
 WORKERS = min(8, os.cpu_count() or 1)
-FILES_PER_TASK = 32
+FILES_PER_TASK = 128
 
 Failures = dict[str, str]  # file name to reason
 
@@ -81,10 +81,12 @@ def _read_headers(listing: Listing, failed: Failures, progress: bool) -> dict[st
     if heic := next((name for name in listing.names if name.lower().endswith(HEIC_SUFFIXES)), None):
         decoding.enable_heic(heic)
     formats, headers = decoding.formats(), {}
+    distinct: dict[decoding.Header, decoding.Header] = {}  # a million files share a few headers
     for name in tqdm(listing.names, "Checking images", leave=False, disable=not progress):
         try:
             with listing.open(name) as file:
-                headers[name] = decoding.read_header(file, formats)
+                header = decoding.read_header(file, formats)
+            headers[name] = distinct.setdefault(header, header)
         except Exception as error:  # decoders raise many types, and all mean the same here
             failed[name] = _reason(error)
     return headers
@@ -98,7 +100,7 @@ def _decode_all(
     progress: bool,
 ) -> np.ndarray:
     values, formats = allocate((len(names), *shape), np.uint8), decoding.formats()
-    step = max(1, min(FILES_PER_TASK, len(names) // (8 * WORKERS)))
+    step = max(1, min(FILES_PER_TASK, len(names) // (32 * WORKERS)))
 
     def work(start: int) -> int:
         task = names[start : start + step]

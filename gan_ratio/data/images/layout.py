@@ -112,10 +112,11 @@ def pixel_range(values: np.ndarray, options: ReadOptions, like: Form | None) -> 
         return known
     if fits(-1, 1) and low < -0.5:
         return -1, 1
-    if fits(0, 1) and (-0.001 < low < 0.5 or (-0.3 < low < 0 and high > 0.7)):
-        return 0, 1
-    if known:
+    # Dull pictures in [-1, 1] fit [0, 1] too, so only a close fit overrules the first data.
+    if known and not (fits(0, 1) and abs(low) < 0.1 and high > 0.9):
         return known
+    if fits(0, 1) and (-0.001 < low < 0.5 or (-0.3 < low < 0 and high > 0.9)):
+        return 0, 1
     if fits(0, 255) and high > 32:
         return 0, 255
     if like is None and low > -1.001 and high < 1.001:
