@@ -40,6 +40,10 @@ class Encoding(ABC):
     def decode(self, x: Tensor) -> Values:
         """Network output as values, clipped and rounded as they will be saved."""
 
+    def with_labels(self, values: Values, labels: np.ndarray) -> Values:
+        """Decoded values with their classes put back, where the data held them."""
+        return values
+
     def present(self, values: Values) -> Any:
         """Values in the form that the user gave: layout, type and range."""
         return values

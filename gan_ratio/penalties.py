@@ -1,0 +1,42 @@
+"""Regularisers of the discriminator."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrizations, parametrize
+
+
+def squared_gradient(d: Tensor, x: Tensor) -> Tensor:
+    """|grad_x d|^2 for each sample. R1 and R2 are half its mean on real and on generated data."""
+    (gradient,) = torch.autograd.grad(d.sum(), x, create_graph=True)
+    return gradient.float().square().reshape(len(x), -1).sum(1)
+
+
+def wgan_penalty(discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
+    """(|grad d| - 1)^2 between real and generated samples (Gulrajani et al. 2017)."""
+    t = torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)
+    between = (t * real + (1 - t) * fake).detach().requires_grad_()
+    return ((squared_gradient(discriminate(between), between) + 1e-12).sqrt() - 1).square().mean()
+
+
+def natural_gamma(x: Tensor, rows: int | None = None) -> float:
+    """A default weight for R1 and R2, from a batch x of a data set with this many rows.
+
+    The penalty smooths d over a length of about sqrt(gamma). So gamma is the squared distance, per
+    coordinate, between neighbours in a batch: finer detail than that is not seen in one step.
+    Small data sets get more, since the discriminator could learn them by heart.
+    """
+    flat = x[:256].reshape(len(x[:256]), -1).float().cpu().double().unique(dim=0)
+    if len(flat) < 2:
+        return 0.1
+    distances = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
+    spacing = distances.min(1).values.square().median().item() / flat.shape[1]
+    return spacing * max(1.0, (10_000 / (rows or 10_000)) ** 0.5)
+
+
+def add_spectral_norm(network: nn.Module) -> None:
+    for layer in list(network.modules()):
+        linear = isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d)
+        if linear and not parametrize.is_parametrized(layer):
+            parametrizations.spectral_norm(layer)

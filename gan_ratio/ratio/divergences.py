@@ -1,0 +1,139 @@
+"""From held-out logits to divergences, with their intervals, bounds and status.
+
+    KL(p||q) = E_p[g]          KL(q||p) is the same with the sides swapped
+    JS       = E_p[log 2 s(g)] / 2 + E_q[log 2 s(-g)] / 2,  s the logistic function
+
+A calibrated critic that has missed something reads low, never high. So intervals are sampling
+noise on both sides, plus allowances above for the critic's noise and for extrapolation. The
+allowances' sizes are set by the coverage in experiments/estimator.py.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import expit
+from scipy.stats import gamma, norm
+
+from gan_ratio.ratio.crossfit import HeldOut
+from gan_ratio.ratio.estimate import Estimate
+from gan_ratio.ratio.folds import influence_of_means, standard_error
+from gan_ratio.ratio.plugin import js_terms
+from gan_ratio.ratio.stack import PRIOR
+
+Z = 1.96
+_NATS_BEYOND = 4.0  # how much higher g may be, on average, where the other side has no samples
+
+
+def kl(held: HeldOut, slack: float = 0.0) -> Estimate:
+    """KL(p||q) from a calibrated critic. `slack`: the share of it that a weak critic may miss."""
+    g, y = _floored(held), held.y
+    # Noise in a calibrated g costs E_p[g] half its variance, which is 1 to 3 times `noise`.
+    noise = float(held.noise[y].mean())
+    mean = float(g[y].mean())
+    error = Z * standard_error(_influence(g, y), held.record)
+    unseen = _NATS_BEYOND * max(beyond(held) - 2 / (~y).sum(), 0)
+    above = math.hypot(error, unseen) + 2.5 * noise + slack * max(mean, 0) + _floor(held)
+    return _interval(mean + 0.7 * noise, mean - error, mean + above)
+
+
+def kl_of_normals(held: HeldOut, moment_error: float) -> Estimate:
+    """KL(p||q) from the Gaussian critic as it is, whose noise adds no bias."""
+    mean, influence = influence_of_means(held.g * held.y, held.y)
+    copies = math.sqrt((~held.y).sum() / len(np.unique(held.record[~held.y])))
+    error = Z * math.hypot(standard_error(influence, held.record), copies * moment_error)
+    noise = min(float(held.noise[held.y].mean()), error)
+    return _interval(mean, mean - error, mean + error + noise + _floor(held))
+
+
+def kl_lower_bound(held: HeldOut) -> float:
+    """A 95% bound that holds for any critic: KL >= E_p[f] - log E_q[exp f], with f a clipped g.
+
+    E_q is taken at its upper limit, which allows for one more sample at the clip (the gamma
+    interval of Fay and Feuer). So no bound exceeds about log n. Both terms get 97.5% limits, and
+    that margin pays for trying several clips.
+    """
+    g, y = _floored(held), held.y
+    _, record, copies = np.unique(held.record[~y], return_inverse=True, return_counts=True)
+    n_q, bounds = (~y).sum(), [0.0]
+    for clip in np.unique(np.quantile(g[y], [0.05, 0.25, 0.5, 0.75, 0.9, 0.99])):
+        f = np.clip(g - clip, -2 * math.log(len(g)), 0)
+        mean, influence = influence_of_means(f * y, y)
+        weights = np.append(np.bincount(record, np.exp(f[~y])), copies.mean()) / n_q
+        total, variance = weights.sum(), np.square(weights).sum()
+        upper = gamma.ppf(0.975, total**2 / variance, scale=variance / total)
+        bounds.append(mean - Z * standard_error(influence, held.record) - math.log(upper))
+    return max(bounds)
+
+
+def beyond(held: HeldOut, rank: int = 1) -> float:
+    """The share of p's samples whose g exceeds that of all but `rank - 1` of q's."""
+    g_q = np.sort(held.g[~held.y])
+    return float((held.g[held.y] > g_q[-min(rank, len(g_q))]).mean())
+
+
+def out_of_reach(held: HeldOut, parametric: bool) -> bool:
+    """Whether KL(p||q) rests on places where q has no samples, so that it may be anything."""
+    share, n_p = beyond(held), held.y.sum()
+    if parametric:
+        return share > 0.6
+    extrapolated = np.maximum(held.g[held.y] - held.g[~held.y].max(), 0).mean()
+    # In a smooth tail, the mass beyond q's last sample is a few times that between its last ones.
+    between = ((beyond(held, 10) - share) * n_p + 1) / 9
+    apart = share * n_p >= 8 and share * n_p > 22 * between
+    return bool(share > 0.25 or beyond(held, 10) > 0.6 or extrapolated > 0.8 or apart)
+
+
+def js(held: HeldOut, slack: float = 0.0) -> Estimate:
+    mean, error = js_as_seen(held)
+    curvature = expit(held.g) * expit(-held.g) * held.noise
+    noise = influence_of_means(curvature / 2, held.y)[0]
+    high = mean + Z * error + 3 * noise + slack * max(mean, 0) + _floor(held)
+    low = min(mean - Z * error, math.log(2) - _floor(held))
+    return _interval(mean + noise, low, high, most=math.log(2))
+
+
+def js_as_seen(held: HeldOut) -> tuple[float, float]:
+    """The JS that this critic shows, which is at most the true one, and its standard error."""
+    g = np.where(held.y, _floored(held), _floored(held.swapped()))
+    mean, influence = influence_of_means(js_terms(g), held.y)
+    return mean, standard_error(influence, held.record)
+
+
+def js_lower_bound(held: HeldOut) -> float:
+    mean, error = js_as_seen(held)
+    return mean - max(1.645 * error, _floor(held))
+
+
+def p_value(held: HeldOut) -> float:
+    """For p = q, against g being higher on p's rows."""
+    score = np.tanh(held.g / 2)
+    if np.ptp(score) == 0:
+        return 1.0
+    score = score - score.mean()
+    influence = np.where(held.y, score / held.y.sum(), -score / (~held.y).sum())
+    # Folds train each other's critics, which can double the variance.
+    return float(norm.sf(influence.sum() / (math.sqrt(2) * standard_error(influence, held.record))))
+
+
+def _floored(held: HeldOut) -> np.ndarray:
+    """A true g is below -t on at most exp(-t) of p, so a far lower one is the critic's mistake."""
+    return np.maximum(held.g, -math.log(held.y.sum()) - 1)
+
+
+def _floor(held: HeldOut) -> float:
+    """A difference this small may leave no trace in the samples."""
+    return 2 / min(len(np.unique(held.record[side])) for side in (held.y, ~held.y))
+
+
+def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each row's share of the error in E_p[g]: directly, and through the fitted critic."""
+    basis = np.column_stack([np.ones(len(g)), g, np.maximum(g - np.median(g[y]), 0)])
+    mu = expit(g + np.log(y.sum() / (~y).sum()))
+    curvature = (basis.T * (mu * (1 - mu))) @ basis + PRIOR / 10 * np.eye(3)
+    through_fit = (y - mu) * (basis @ np.linalg.solve(curvature, basis[y].mean(0)))
+    return influence_of_means(np.where(y, g + through_fit * y.sum(), through_fit * (~y).sum()), y)[1]
+
+
+def _interval(value: float, low: float, high: float, most: float = math.inf) -> Estimate:
+    high -= min(value, 0)  # the truth is never negative, so the interval moves up whole
+    return Estimate(*(float(np.clip(each, 0, most)) for each in (value, low, high)))

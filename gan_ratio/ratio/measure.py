@@ -1,0 +1,177 @@
+"""The one estimator behind `compare` and the monitor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from gan_ratio.errors import InputError
+from gan_ratio.randomness import CPU
+from gan_ratio.ratio import divergences
+from gan_ratio.ratio.critics.families import CriticChoice, choose_families
+from gan_ratio.ratio.critics.gaussian import looks_normal, moment_error
+from gan_ratio.ratio.crossfit import (
+    ALL_PAIRS,
+    ONE_PAIR,
+    RING,
+    THREE_PAIRS,
+    CrossFit,
+    HeldOut,
+    Plan,
+    cross_fit,
+)
+from gan_ratio.ratio.diagnostics import Diagnostics, PrecisionRecall
+from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
+from gan_ratio.ratio.folds import records
+
+FEWEST = 20  # distinct samples a side, below which the folds cannot be filled
+ENOUGH = 100  # below which a critic that finds nothing proves nothing
+MOST_COLUMNS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """How p differs from q, in nats. `fit` holds the critics and their held-out logits."""
+
+    kl_forward: Estimate
+    kl_reverse: Estimate
+    js: Estimate
+    p_value: float
+    diagnostics: Diagnostics
+    precision_recall: PrecisionRecall
+    samples: int  # distinct ones, on the smaller side
+    fit: CrossFit = field(repr=False)
+    to_features: Callable[[Any], np.ndarray] = field(default=np.asarray, repr=False)
+    space: str = "data"  # or the name of the encoder in whose features it was measured
+    columns: dict[str, float] = field(default_factory=dict)  # for tables: see `column_importance`
+
+    def log_ratio(self, x: Any) -> np.ndarray:
+        """log p/q at new points, given in the same form as p."""
+        return self.fit.log_ratio(self.to_features(x))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as JSON can hold it."""
+        checks = ("mean_ratio", "effective_sample_size", "calibration_error")
+        return {name: getattr(self, name).to_dict() for name in DIVERGENCES} | {
+            "p_value": self.p_value,
+            "space": self.space,
+            "diagnostics": {name: getattr(self.diagnostics, name) for name in checks},
+            "covered": self.precision_recall.covered,
+            "plausible": self.precision_recall.plausible,
+            "columns": self.columns,
+        }
+
+
+def measure(
+    p: np.ndarray,
+    q: np.ndarray,
+    critic: CriticChoice = "auto",
+    seed: int = 0,
+    quick: bool = False,
+    steps: int | None = None,
+    device: torch.device = CPU,
+) -> Comparison:
+    """Compare finite float64 rows (N, D), or uint8 images (N, H, W, C).
+
+    `quick` fits fewer critics on fewer rows. `steps` limits a network to one fit of that length.
+    """
+    x, y = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p)
+    if x.ndim == 2 and x.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"{x.shape[1]:,} columns are more than the {MOST_COLUMNS:,} that can be compared; "
+            "measure in an encoder's features instead"
+        )
+    record = records(x, y) if min(len(p), len(q)) else np.arange(len(x))
+    n_p, n_q = (len(np.unique(record[side])) for side in (y, ~y))
+    if min(n_p, n_q) < FEWEST:
+        raise TooFewSamples(
+            f"too few samples: p has {n_p} and q has {n_q} distinct ones; each needs {FEWEST}"
+        )
+    images = x.ndim == 4
+    plan = _plan(len(x), images, quick or steps is not None)
+    chosen = critic
+    if quick and critic == "auto" and not images and looks_normal(p) and looks_normal(q):
+        chosen = "gaussian"
+    steps = steps or int(np.clip(12 * np.sqrt(len(x)), 200, 4000))
+    families = choose_families(chosen, x, quick, steps, device)
+    # The caller may be in the middle of an evaluation, or of a mixed-precision step.
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+        most = 3000 if quick and chosen != "gaussian" else 200_000
+        fit = cross_fit(x, y, record, families, plan, seed, most)
+
+    held = fit.held_out
+    doubt = _doubt(x, min(n_p, n_q), fit)
+    slack = 0.15 if quick else 0.0
+    trusted = fit.parametric and critic == "gaussian"
+
+    def kl(held: HeldOut, p: np.ndarray, q: np.ndarray, names: str) -> Estimate:
+        reason = doubt or ("" if trusted else _doubt_of_kl(held, fit.parametric, *names))
+        if reason:
+            return Estimate.at_least(divergences.kl_lower_bound(held), reason)
+        if fit.parametric:
+            return divergences.kl_of_normals(held, moment_error(p, q))
+        return divergences.kl(held, slack)
+
+    return Comparison(
+        kl(held, p, q, "pq"),
+        kl(held.swapped(), q, p, "qp"),
+        Estimate.at_least(divergences.js_lower_bound(held), doubt)
+        if doubt
+        else divergences.js(held, slack),
+        divergences.p_value(held),
+        Diagnostics.of(held),
+        PrecisionRecall.of(held.g[held.y], held.g[~held.y]),
+        min(n_p, n_q),
+        fit,
+    )
+
+
+class TooFewSamples(InputError):
+    pass
+
+
+def _plan(rows: int, images: bool, brief: bool) -> Plan:
+    if images:
+        return ONE_PAIR if brief else THREE_PAIRS
+    return ALL_PAIRS if rows <= 2500 and not brief else RING
+
+
+def _doubt(x: np.ndarray, samples: int, fit: CrossFit) -> str:
+    """Why the critic may have missed much of the difference, if there is a reason."""
+    if x.ndim == 4:
+        return "on raw images a critic sees only part of any difference"
+    if samples < ENOUGH:
+        return f"{samples} samples are too few for a critic to find every difference"
+    if not fit.parametric and (x.shape[1] > 256 or samples < 5 * x.shape[1]):
+        return f"a critic cannot find every difference in {x.shape[1]} columns from these samples"
+    if list(fit.critics[0]) == ["gaussian"] and not fit.parametric:
+        return "the samples are not normal, so the Gaussian critic sees only part of the difference"
+    return ""
+
+
+def _doubt_of_kl(held: HeldOut, parametric: bool, p: str, q: str) -> str:
+    if divergences.out_of_reach(held, parametric):
+        return f"{divergences.beyond(held):.1%} of {p} lies where {q} has no samples"
+    if held.noise[held.y].mean() > 0.15 + 0.05 * held.g[held.y].mean():
+        return "critics trained on different parts of the samples disagree; more would reveal more"
+    return ""
+
+
+def column_importance(x: np.ndarray, y: np.ndarray, fit: CrossFit, names: list[str]) -> dict[str, float]:
+    """The JS that the critic loses when a column is shuffled, largest first.
+
+    `x` and `y` are the rows behind `fit`, and `names` gives the column of each feature.
+    """
+    columns, rng = list(dict.fromkeys(names)), np.random.default_rng(0)
+    rows = rng.permutation(np.flatnonzero(fit.fold == 0))[: max(500, 30_000 // len(columns))]
+    x, y = x[rows], y[rows]
+
+    def seen(x: np.ndarray) -> float:
+        g = fit.log_ratio(x, fold=0)
+        return divergences.js_as_seen(HeldOut(g, y, rows, np.zeros(len(g))))[0]
+
+    whole, shuffled = seen(x), x[rng.permutation(len(x))]
+    lost = {c: whole - seen(np.where(np.array(names) == c, shuffled, x)) for c in columns}
+    return {c: float(np.clip(lost[c], 0, max(whole, 0))) for c in sorted(lost, key=lambda c: -lost[c])}
