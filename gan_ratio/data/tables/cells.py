@@ -39,7 +39,7 @@ class Cells:
         codes, distinct = pd.factorize(series)
         texts = tidy(pd.Series(distinct))
         if guarded:
-            texts = texts.str.replace(GUARDED, r"\1", regex=True)
+            texts = texts.mask(texts.str.match(GUARDED), texts.str.slice(1))
         return cls(texts[~texts.isin(["", NO_VALUE, *missing])], codes, series.index)
 
     def count(self, some: pd.Series) -> int:
@@ -63,7 +63,7 @@ class Cells:
 class CellReader:
     options: TableOptions
     usual_mark: str | None = None  # the decimal mark of the table's other columns
-    trust_point: bool = True  # not in a file with semicolons, where 1.234 may be a thousand
+    trust_point: bool = True  # whether the text 1.234 is just over one, with no other evidence
     remarks: list[str] = field(default_factory=list)  # about the column last read
 
     def read(self, cells: Cells, kind: ColumnKind | None = None) -> pd.Series:

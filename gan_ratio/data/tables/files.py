@@ -101,13 +101,13 @@ def sheet_rows(path: Path, options: TableOptions, notes: list[str]) -> Iterator[
             ]
             wanted = [options.sheet] if options.sheet else visible
             sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted)
-            sheet = next((sheet for sheet in sheets if sheet.height), None)
+            sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width, default=None)
     except (zipfile.BadZipFile, CalamineError) as error:
         raise InputError(f"this is not a readable workbook ({error}); save it again") from None
-    if sheet is None:
+    if sheet is None or not sheet.height:
         return
     if options.sheet is None and len(names) > 1:
-        notes.append(f"Read sheet {sheet.name!r} of {len(names)}; --sheet chooses another.")
+        notes.append(f"Read the largest sheet, {sheet.name!r}; --sheet chooses another.")
     check_width(sheet.width)
     mark = "," if options.decimal == "comma" else "."
     for row in sheet.iter_rows():
@@ -116,21 +116,26 @@ def sheet_rows(path: Path, options: TableOptions, notes: list[str]) -> Iterator[
 
 def _cell_text(cell: object, mark: str) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", mark)
+        text = repr(cell).removesuffix(".0")
+        # A number cell is never ambiguous, so it must not look like the text 1.234.
+        return (text + "0" * (text[-4:-3] == "." and "e" not in text)).replace(".", mark)
     return str(cell)
 
 
 def parquet_frame(path: Path) -> pd.DataFrame:
     try:
         with pq.ParquetFile(path) as file:
-            check_width(len(file.schema_arrow))
+            check_width(len(names := file.schema_arrow.names))
+            if len(set(names)) < len(names):
+                raise InputError("two columns have the same name; rename one")
             table = file.read()
         frame = table.to_pandas()
     except (pa.ArrowException, OSError) as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"this is not a readable Parquet file ({cause}); save it again") from None
     for field in table.schema:
-        # Without pandas' metadata, whole numbers with gaps would arrive as floats.
-        if pa.types.is_integer(field.type) and field.name in frame and table[field.name].null_count:
-            frame[field.name] = pd.array(table[field.name].to_pylist())
+        # Without pandas' metadata, whole numbers with gaps arrive as floats.
+        name = field.name
+        if pa.types.is_integer(field.type) and name in frame and frame[name].dtype == "float64":
+            frame[name] = pd.array(table[name].to_pylist(), dtype="Int64")
     return frame

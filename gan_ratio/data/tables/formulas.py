@@ -5,7 +5,7 @@ import re
 # Text that already looks guarded is guarded again, or reading would take its apostrophe away.
 _RISKY = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 _PLAIN_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
-GUARDED = r"^'('*(?:\s*[=+\-@]|[\t\r]))"
+GUARDED = "'" + _RISKY.pattern
 
 
 def guard(text: str) -> str:
@@ -13,4 +13,4 @@ def guard(text: str) -> str:
 
 
 def unguard(text: str) -> str:
-    return re.sub(GUARDED, r"\1", text)
+    return text[1:] if re.match(GUARDED, text) else text

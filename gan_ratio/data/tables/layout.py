@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from gan_ratio.data.tables import dates, numbers
-from gan_ratio.data.tables.cells import MISSING_WORDS, tidy
+from gan_ratio.data.tables.cells import MISSING_WORDS, NO_VALUE, tidy
 from gan_ratio.data.tables.columns import Name
 from gan_ratio.data.tables.files import check_width
 from gan_ratio.errors import InputError
@@ -44,7 +44,10 @@ def find_table(
     else:
         raise InputError(f"row {header_row} is empty, so it cannot be the --header-row")
     first = head[start][1]
-    body = _without_footer(chain(head[start + has_header :], rows), len(first), notes)
+    head = head[start + has_header :]
+    if has_header and _starts_with_units(head):
+        notes.append(f"Left out row {head.pop(0)[0]}, which holds units and no values.")
+    body = _without_footer(chain(head, rows), len(first), notes)
     return first if has_header else None, _collect(body, first)
 
 
@@ -62,19 +65,31 @@ def _filled_rows(grid: Iterable[list[str]], notes: list[str]) -> Iterator[Row]:
         notes.append(f"Passed over {gaps:,} blank row{'s' * (gaps > 1)}.")
 
 
+def _classify(rows: list[Row]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cell's text, whether it is a number or date, and whether it is a word or name."""
+    width = max(len(cells) for _, cells in rows)
+    flat = tidy(pd.Series([c for _, cells in rows for c in cells + [""] * (width - len(cells))]))
+    value = (numbers.is_number(numbers.plain(flat)) | dates.is_date(flat)).to_numpy(dtype=bool)
+    word = ~flat.str.fullmatch(f"(?:{MISSING_WORDS})?").to_numpy(dtype=bool) & ~value
+    return (
+        flat.to_numpy(dtype=object).reshape(-1, width),
+        value.reshape(-1, width),
+        word.reshape(-1, width),
+    )
+
+
+def _starts_with_units(rows: list[Row]) -> bool:
+    """Whether the first row has no values, and text only above columns of them."""
+    if len(rows) < 2 or len(rows[0][1]) < 2 or NO_VALUE in rows[0][1]:
+        return False
+    text, value, word = _classify(rows)
+    typed = value[1:].sum(axis=0) > word[1:].sum(axis=0)
+    return not value[0].any() and bool(typed[text[0] != ""].all())
+
+
 def _find_header(head: list[Row], known: set[str]) -> tuple[int, bool]:
     """Where in `head` the table starts, and whether that row is a header."""
-    width = max(len(cells) for _, cells in head)
-    flat = tidy(pd.Series([c for _, cells in head for c in cells + [""] * (width - len(cells))]))
-    bare = numbers.plain(flat)
-    text, value, absent = (
-        series.to_numpy(dtype=dtype).reshape(-1, width)
-        for series, dtype in [
-            (flat, object),
-            (numbers.is_number(bare) | dates.is_date(flat), bool),
-            (flat.str.fullmatch(MISSING_WORDS), bool),
-        ]
-    )
+    text, value, word = _classify(head)
     filled = text != ""
     for i, row in enumerate(text):
         if len(known.intersection(row)) > len(known) / 2:
@@ -89,8 +104,8 @@ def _find_header(head: list[Row], known: set[str]) -> tuple[int, bool]:
         start = int(np.argmax(share > 0.5))
 
     first, below = text[start], slice(start + 1, None)
-    typed = value[below].sum(axis=0) > (filled & ~absent)[below].sum(axis=0) / 2
-    if (typed & filled[start] & ~value[start] & ~absent[start]).any():
+    typed = value[below].sum(axis=0) > word[below].sum(axis=0)
+    if (typed & word[start]).any():
         return start, True
     recurs = (text[below] == first).any(axis=0)[filled[start]].all()
     has_header = not recurs and (not value[start].any() or _counts_up(first[value[start]]))

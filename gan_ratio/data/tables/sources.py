@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +42,7 @@ def open_source(
         header, body = find_table(
             files.sheet_rows(source, options, notes), options.header_row, known, notes
         )
-        reader = CellReader(replace(options, decimal=options.decimal or "point"))
-        return Source(_named(header, body, known), reader)
+        return Source(_named(header, body, known), CellReader(options, trust_point=False))
 
     encoding = files.text_encoding(source, options, notes)
     delimiter = files.delimiter(source, encoding, options)

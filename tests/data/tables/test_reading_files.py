@@ -61,6 +61,7 @@ SAME = {
     "title": "Sales report\n\n" + CLEAN,
     "padded title": "Sales report,,,,,\n,,,,,\n" + CLEAN,
     "group names": "Where,,What,,,\n" + CLEAN,
+    "units": HEADER + ",,EUR,-,,\n" + "".join(ROWS),
     "blank rows": HEADER + ROWS[0] + "\n,,,,,\n  \n" + "".join(ROWS[1:]) + "\n\n",
     "total and remark": CLEAN + "Total,,1239.5,1208,,\n\nSource: us\n",
     "spaces": CLEAN.replace(",", " , "),
@@ -168,18 +169,20 @@ def test_a_file_longer_than_a_chunk(read, monkeypatch):
 def test_workbooks(tmp_path, monkeypatch):
     path = tmp_path / "book.xlsx"
     with xlsxwriter.Workbook(path, {"default_date_format": "dd/mm/yyyy"}) as book:
-        book.add_worksheet("empty")
+        book.add_worksheet("cover").write("A1", "Exported today")
+        book.add_worksheet("typed").write_column("A1", ["x", "1,5", "1.200,25"])
         sheet = book.add_worksheet("sales")
         sheet.write("B2", "Sales report")
         sheet.write_row("B4", list(EXPECTED))
         for i, row in enumerate(EXPECTED.astype(object).to_numpy().tolist()):
             sheet.write_row(4 + i, 1, [None if pd.isna(cell) else cell for cell in row])
-        book.add_worksheet("other").write_column("A1", ["x", 1.234, 2.5])
+        book.add_worksheet("other").write_column("A1", ["x", 1.234, 2])
     data = read_table(path, TableOptions())
     pd.testing.assert_frame_equal(data.values, EXPECTED)
     assert "'sales'" in data.notes[0]
     assert "above row 4" in " ".join(data.notes)
-    assert read_table(path, TableOptions(sheet="other")).values["x"].tolist() == [1.234, 2.5]
+    assert read_table(path, TableOptions(sheet="other")).values["x"].tolist() == [1.234, 2]
+    assert read_table(path, TableOptions(sheet="typed")).values["x"].tolist() == [1.5, 1200.25]
     with pytest.raises(InputError, match="did you mean 'sales'"):
         read_table(path, TableOptions(sheet="sale"))
     monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 100)

@@ -190,7 +190,7 @@ def test_npy_holds_numbers_only(tmp_path):
 
 @pytest.mark.parametrize("width", [1, 2])
 def test_text_stays_text_in_a_spreadsheet(tmp_path, width):
-    texts = ["=1+1", "+x", "-x", "@x", "'=x", "it's", "a;b;c", 'say "x"', "a\nb", "NA", None] * 2
+    texts = ["=1+1", "+x", "-x", "@x", "'=x", "it's", "a;b;c", 'say "x"', "a\nb", "NA", np.nan] * 2
     frame = pd.DataFrame({"=name": texts, "x": [-1.5] * 21 + [None]}).iloc[:, :width]
     write_csv([frame], tmp_path / "t.csv")
     raw = pd.read_csv(tmp_path / "t.csv")
