@@ -26,6 +26,10 @@ class Objective(ABC):
         """g, given the optimal discriminator's output; None if that does not determine it."""
         return None
 
+    @property
+    def knows_ratio(self) -> bool:
+        return self.log_ratio(torch.zeros(1)) is not None
+
 
 class _LogRatio(Objective):
     """The optimal d is g itself."""

@@ -20,19 +20,24 @@ def wgan_penalty(discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: T
     return ((squared_gradient(discriminate(between), between) + 1e-12).sqrt() - 1).square().mean()
 
 
-def natural_gamma(x: Tensor, rows: int | None = None) -> float:
+def spacing(x: Tensor) -> float:
+    """The distance, per coordinate, between neighbours in a batch: the finest detail it shows."""
+    flat = x[:256].reshape(len(x[:256]), -1).cpu().double().unique(dim=0)
+    if len(flat) < 2:
+        return 1.0
+    distances = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
+    return distances.min(1).values.median().item() / flat.shape[1] ** 0.5
+
+
+def natural_gamma(x: Tensor, rows: int = 10_000) -> float:
     """A default weight for R1 and R2, from a batch x of a data set with this many rows.
 
-    The penalty smooths d over a length of about sqrt(gamma). So gamma is the squared distance, per
-    coordinate, between neighbours in a batch: finer detail than that is not seen in one step.
-    Small data sets get more, since the discriminator could learn them by heart.
+    The penalty smooths d over a length of about sqrt(gamma), so gamma is a product of two lengths:
+    the data's finest detail and its spread. Small data sets get more, since the discriminator could
+    learn them by heart.
     """
-    flat = x[:256].reshape(len(x[:256]), -1).float().cpu().double().unique(dim=0)
-    if len(flat) < 2:
-        return 0.1
-    distances = torch.cdist(flat, flat).fill_diagonal_(torch.inf)
-    spacing = distances.min(1).values.square().median().item() / flat.shape[1]
-    return spacing * max(1.0, (10_000 / (rows or 10_000)) ** 0.5)
+    spread = x.reshape(len(x), -1).cpu().double().var(0, correction=0).mean().sqrt().item()
+    return 0.1 * spacing(x) * spread * max(1.0, (10_000 / rows) ** 0.5)
 
 
 def add_spectral_norm(network: nn.Module) -> None:

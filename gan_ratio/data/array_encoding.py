@@ -80,19 +80,19 @@ class ArrayEncoding(Encoding):
     def whole(self) -> bool:
         return self.dtype.kind != "f"
 
-    def _standardise(self, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _standardise(self, values: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         u = flatten(values) - self.centre
-        if self.whole:
+        if self.whole and rng:
             # A generator is continuous: on a lattice the discriminator would always win.
             u += rng.uniform(-JITTER, JITTER, u.shape) * (self.low < self.high)
         u /= self.width
         u[:, self.heavy] = np.arcsinh(u[:, self.heavy])
         return (u - self.mean) / self.sd
 
-    def encode(self, values: np.ndarray) -> Tensor:
+    def encode(self, values: np.ndarray, jitter: bool = True) -> Tensor:
         out, rng = allocate((len(values), *self.shape), np.float32), np.random.default_rng(0)
         for part in chunks(values):
-            out[part] = self._standardise(values[part], rng)
+            out[part] = self._standardise(values[part], rng if jitter else None)
         return torch.from_numpy(out)
 
     def decode(self, x: Tensor) -> np.ndarray:

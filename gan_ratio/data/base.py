@@ -1,17 +1,18 @@
 """What every kind of data offers to the layers above.
 
-    user's source --read--> Data.values --encode--> stored --to_network--> network space
-    user's form <--present-- values <--decode-- network space
-    values --features--> what a critic sees
+user's source --read--> Data.values --encode--> stored --to_network--> network space
+user's form <--present-- values <--decode-- network space
+values --features--> what a critic sees
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 Kind = Literal["array", "image", "table"]
@@ -29,8 +30,11 @@ class Encoding(ABC):
         """One sample in network space: (C, H, W) for images, otherwise (D,) or its own shape."""
 
     @abstractmethod
-    def encode(self, values: Values) -> Tensor:
-        """All rows as one compact tensor, to be indexed by batch. The same on every call."""
+    def encode(self, values: Values, jitter: bool = True) -> Tensor:
+        """All rows as one compact tensor, to be indexed by batch. The same on every call.
+
+        `jitter` spreads tied values over all that decodes to them. Without it, equal rows stay equal.
+        """
 
     def to_network(self, stored: Tensor) -> Tensor:
         """A batch of `encode`'s rows as float32 of about unit scale, on any device."""
@@ -39,6 +43,10 @@ class Encoding(ABC):
     @abstractmethod
     def decode(self, x: Tensor) -> Values:
         """Network output as values, clipped and rounded as they will be saved."""
+
+    def correction(self, draw: Callable[[int], Tensor]) -> nn.Module:
+        """A map of network space that brings a generator's draws closer to what is known of p."""
+        return nn.Identity()
 
     def with_labels(self, values: Values, labels: np.ndarray) -> Values:
         """Decoded values with their classes put back, where the data held them."""
@@ -87,6 +95,15 @@ class Data(ABC):
     def __len__(self) -> int:
         return len(self.values)
 
+    def subset(self, rows: np.ndarray) -> Self:
+        names = self.names and [self.names[row] for row in rows]
+        labels = None if self.labels is None else self.labels[rows]
+        return replace(self, values=self.take(rows), names=names, labels=labels)
+
+    def holding(self, values: Values) -> Self:
+        """Other values of the same form, such as a generator's."""
+        return replace(self, values=values, names=None, labels=None)
+
     @abstractmethod
     def describe(self) -> str:
         """What was understood: how many items, their shape, the column types."""
@@ -106,3 +123,16 @@ class Data(ABC):
     @abstractmethod
     def shared_encoding(self, other: Self) -> Encoding:
         """An encoding whose `features` treat this set and `other` alike, for comparing them."""
+
+
+def joined(batches: list[Any]) -> Any:
+    """Batches of tensors, arrays or DataFrames as one."""
+    if len(batches) == 1:
+        return batches[0]
+    if isinstance(batches[0], Tensor):
+        return torch.cat([batch.detach().cpu() for batch in batches])
+    if hasattr(batches[0], "columns"):
+        import pandas as pd
+
+        return pd.concat(batches, ignore_index=True)
+    return np.concatenate(batches)

@@ -41,6 +41,8 @@ def read(
 
     With `like`, the result matches that data in kind and shape, and one item alone will do.
     """
+    if isinstance(source, Data):
+        return source
     if isinstance(source, str | os.PathLike):
         try:
             if isinstance(source, os.PathLike) and os.path.exists(source):

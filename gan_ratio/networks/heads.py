@@ -9,7 +9,11 @@ from torch import Tensor, nn
 def full_precision(x: Tensor) -> AbstractContextManager:
     """Around last layers: in bf16, logits near 20 are 0.125 apart."""
     device = x.device.type
-    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+    return (
+        torch.autocast(device, enabled=False)
+        if torch.is_autocast_enabled(device)
+        else nullcontext()
+    )
 
 
 class Generator(nn.Module):

@@ -49,6 +49,11 @@ class CrossFit:
     def parametric(self) -> bool:
         return all(stack.parametric for stack in self.stacks.values())
 
+    @property
+    def rows(self) -> np.ndarray:
+        """Those behind `held_out`, counting p's and then q's."""
+        return np.flatnonzero(np.isin(self.fold, self.plan))
+
     def log_ratio(self, x: np.ndarray, fold: int | None = None) -> np.ndarray:
         """g at new points: from all critics, or from those that never saw this fold."""
         readings = []

@@ -131,7 +131,9 @@ def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
     mu = expit(g + np.log(y.sum() / (~y).sum()))
     curvature = (basis.T * (mu * (1 - mu))) @ basis + PRIOR / 10 * np.eye(3)
     through_fit = (y - mu) * (basis @ np.linalg.solve(curvature, basis[y].mean(0)))
-    return influence_of_means(np.where(y, g + through_fit * y.sum(), through_fit * (~y).sum()), y)[1]
+    return influence_of_means(np.where(y, g + through_fit * y.sum(), through_fit * (~y).sum()), y)[
+        1
+    ]
 
 
 def _interval(value: float, low: float, high: float, most: float = math.inf) -> Estimate:

@@ -27,6 +27,10 @@ class Estimate:
         bound = max(float(bound), 0.0)
         return cls(bound, bound, math.inf, "lower_bound", reason)
 
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Estimate":
+        return cls(**fields | {"high": math.inf if fields["high"] is None else fields["high"]})
+
     def to_dict(self) -> dict[str, Any]:
         """The fields, ready for JSON, which has no infinity."""
         return asdict(self) | {"high": self.high if math.isfinite(self.high) else None}

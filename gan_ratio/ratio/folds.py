@@ -23,7 +23,7 @@ def records(x: np.ndarray, y: np.ndarray) -> np.ndarray:
         return np.arange(len(x))
     in_p = np.bincount(record, weights=y)
     in_q = count - in_p
-    share = np.maximum(in_p / y.sum(), in_q / (len(y) - y.sum()))
+    share = np.maximum(in_p / y.sum(), in_q / max((~y).sum(), 1))
     atom = ((share >= 0.05) & (count >= 10)) | (np.minimum(in_p, in_q) >= 5)
     natural = atom | (_expected_count(flat[first], count) >= 0.05)
     return np.unique(

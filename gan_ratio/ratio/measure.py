@@ -46,6 +46,7 @@ class Comparison:
     to_features: Callable[[Any], np.ndarray] = field(default=np.asarray, repr=False)
     space: str = "data"  # or the name of the encoder in whose features it was measured
     columns: dict[str, float] = field(default_factory=dict)  # for tables: see `column_importance`
+    yardsticks: dict[str, float] = field(default_factory=dict)
 
     def log_ratio(self, x: Any) -> np.ndarray:
         """log p/q at new points, given in the same form as p."""
@@ -61,6 +62,7 @@ class Comparison:
             "covered": self.precision_recall.covered,
             "plausible": self.precision_recall.plausible,
             "columns": self.columns,
+            "yardsticks": self.yardsticks,
         }
 
 
@@ -159,11 +161,14 @@ def _doubt_of_kl(held: HeldOut, parametric: bool, p: str, q: str) -> str:
     return ""
 
 
-def column_importance(x: np.ndarray, y: np.ndarray, fit: CrossFit, names: list[str]) -> dict[str, float]:
+def column_importance(
+    p: np.ndarray, q: np.ndarray, result: Comparison, names: list[str]
+) -> dict[str, float]:
     """The JS that the critic loses when a column is shuffled, largest first.
 
-    `x` and `y` are the rows behind `fit`, and `names` gives the column of each feature.
+    p and q are the rows behind `result`, and `names` gives the column of each feature.
     """
+    x, y, fit = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p), result.fit
     columns, rng = list(dict.fromkeys(names)), np.random.default_rng(0)
     rows = rng.permutation(np.flatnonzero(fit.fold == 0))[: max(500, 30_000 // len(columns))]
     x, y = x[rows], y[rows]
@@ -174,4 +179,6 @@ def column_importance(x: np.ndarray, y: np.ndarray, fit: CrossFit, names: list[s
 
     whole, shuffled = seen(x), x[rng.permutation(len(x))]
     lost = {c: whole - seen(np.where(np.array(names) == c, shuffled, x)) for c in columns}
-    return {c: float(np.clip(lost[c], 0, max(whole, 0))) for c in sorted(lost, key=lambda c: -lost[c])}
+    return {
+        c: float(np.clip(lost[c], 0, max(whole, 0))) for c in sorted(lost, key=lambda c: -lost[c])
+    }

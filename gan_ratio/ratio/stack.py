@@ -47,7 +47,9 @@ def fit_stack(logits: Logits, y: np.ndarray, normal: bool) -> Stack:
 
     start = np.append(np.eye(len(best))[best.argmin()], 0.0)
     bounds = [(0, None)] * len(best) + [(None, None)]
-    fit = minimize(objective, start, jac=True, method="SLSQP", bounds=bounds, options={"ftol": 1e-4})
+    fit = minimize(
+        objective, start, jac=True, method="SLSQP", bounds=bounds, options={"ftol": 1e-4}
+    )
     if normal and losses["gaussian"][0] < fit.fun + _MARGIN + len(best):
         return Stack({"gaussian": 0}, np.ones(1), parametric=True)
     used = fit.x[:-1] >= min(1e-6, fit.x[:-1].max())

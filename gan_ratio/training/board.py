@@ -10,7 +10,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 from tensorboard.plugins.custom_scalar import layout_pb2
-from tensorboard.plugins.custom_scalar.summary import pb as layout_summary
+from torch.utils.tensorboard.summary import custom_scalars
 
 from gan_ratio.ratio.estimate import DIVERGENCES
 
@@ -51,7 +51,11 @@ class Board:
             series += [Series(value=t, lower=t, upper=t) for t in (f"{name}/{k}" for k in lines)]
             margin = layout_pb2.MarginChartContent(series=series)
             charts.append(layout_pb2.Chart(title=f"{name} (nats)", margin=margin))
-        layout = layout_pb2.Layout(category=[layout_pb2.Category(title="Divergences", chart=charts)])
+        layout = layout_pb2.Layout(
+            category=[layout_pb2.Category(title="Divergences", chart=charts)]
+        )
+        # The writer's own `add_custom_scalars` allows only one series in a chart with a band.
+        summary = custom_scalars({})
+        summary.value[0].tensor.string_val[0] = layout.SerializeToString()
         for writer in self.writers:
-            # The writer's own `add_custom_scalars` allows one series in a chart with a band.
-            writer._get_file_writer().add_summary(layout_summary(layout), self.step)
+            writer._get_file_writer().add_summary(summary, self.step)

@@ -1,6 +1,5 @@
 """The GAN as a LightningModule."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
@@ -18,13 +17,9 @@ from gan_ratio.penalties import add_spectral_norm, natural_gamma, squared_gradie
 from gan_ratio.randomness import derive, seeded
 from gan_ratio.training.average import Average, frozen_copy
 from gan_ratio.training.implied import ImpliedReadings
-from gan_ratio.training.recipe import Recipe
+from gan_ratio.training.recipe import Recipe, rate_factors
 
 Labels = tuple[Tensor, ...]  # (y,) for a conditional model, otherwise empty
-SCHEDULES: dict[str, Callable[[float], float]] = {
-    "linear": lambda t: 1 - t,
-    "cosine": lambda t: (1 + math.cos(math.pi * t)) / 2,
-}
 
 
 class GAN(pl.LightningModule):
@@ -154,7 +149,9 @@ class GAN(pl.LightningModule):
         real, *rest = batch if isinstance(batch, list | tuple) else (batch,)
         if not isinstance(real, Tensor) or not real.is_floating_point():
             given = real.dtype if isinstance(real, Tensor) else type(real).__name__
-            raise InputError(f"batches must be x, (x,) or (x, y) with x a float tensor, not {given}")
+            raise InputError(
+                f"batches must be x, (x,) or (x, y) with x a float tensor, not {given}"
+            )
         if self.gamma is None:
             self.gamma = self.trainer.strategy.broadcast(natural_gamma(real))
         if real.dtype == torch.float64:  # as NumPy makes it
@@ -212,15 +209,19 @@ class GAN(pl.LightningModule):
     def on_train_start(self) -> None:
         self._optimizer_g = self.optimizers()[0]  # type: ignore[index]
         self._optimizer_d = self.trainer.optimizers[1]
-        self._weights_g, self._weights_d = _trainable(self.generator), _trainable(self.discriminator)
+        self._weights_g, self._weights_d = (
+            _trainable(self.generator),
+            _trainable(self.discriminator),
+        )
         self._average = Average(self.averaged, self.generator, self.recipe.average)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        if schedule := SCHEDULES.get(self.recipe.schedule):
-            factor = schedule(min(self._spent(), 1.0))
-            for optimizer in self.trainer.optimizers:
-                for group in optimizer.param_groups:
-                    group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        if self.recipe.schedule == "constant":  # and any scheduler of the user's has its way
+            return
+        factors = rate_factors(self.recipe, self.global_step, self._spent)
+        for optimizer, factor in zip(self.trainer.optimizers, factors, strict=True):
+            for group in optimizer.param_groups:
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
     def _spent(self) -> float:
         if self.progress:

@@ -36,7 +36,10 @@ class ImpliedReadings(pl.Callback):
             return
         self.window.append(terms)
         step, every = trainer.global_step, max(trainer.log_every_n_steps, 1)
-        if step == 1 or step % (every << (step // (every * _POINTS)).bit_length()) == 0:
+        if (
+            step in (1, trainer.max_steps)
+            or step % (every << (step // (every * _POINTS)).bit_length()) == 0
+        ):
             self._read(trainer)
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
@@ -77,3 +80,8 @@ class ImpliedReadings(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         restored = [{k: v.to(module.device) for k, v in each.items()} for each in self.window]
         self.window = deque(restored, maxlen=_WINDOW)
+
+
+def implied_history(trainer: pl.Trainer) -> list[dict[str, float]]:
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    return next((each.history for each in callbacks if isinstance(each, ImpliedReadings)), [])

@@ -35,7 +35,7 @@ class ImageEncoding(Encoding):
     def shape(self) -> tuple[int, ...]:
         return (self.form.channels, *self.form.size)
 
-    def encode(self, values: np.ndarray) -> Tensor:
+    def encode(self, values: np.ndarray, jitter: bool = True) -> Tensor:
         with warnings.catch_warnings():
             # The user's own file is mapped read-only, and nothing writes to this tensor.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")

@@ -1,8 +1,9 @@
 """The reversible map between a table and the networks' space.
 
-frame --marginals--> normal scores --whitening--> network space
+frame --marginals--> normal scores --residuals--> network space
 """
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -17,8 +18,9 @@ from gan_ratio.data.base import Encoding, Kind
 from gan_ratio.data.tables.columns import Column, Schema, factorize
 from gan_ratio.data.tables.features import Features
 from gan_ratio.data.tables.marginals import Marginal
+from gan_ratio.data.tables.renormalise import Renormalise
+from gan_ratio.data.tables.residuals import Residuals
 from gan_ratio.data.tables.scores import fit_marginals, from_scores, to_scores
-from gan_ratio.data.tables.whitening import Unwhiten, Whitening
 from gan_ratio.data.tables.writer import write_table
 from gan_ratio.options import unknown
 
@@ -26,21 +28,21 @@ from gan_ratio.options import unknown
 class TableEncoding(Encoding):
     kind: ClassVar[Kind] = "table"
 
-    def __init__(self, schema: Schema, marginals: list[Marginal], whitening: Whitening) -> None:
+    def __init__(self, schema: Schema, marginals: list[Marginal], residuals: Residuals) -> None:
         self.schema = schema
         self.marginals = marginals  # one for each of schema.modelled
-        self.whitening = whitening
+        self.residuals = residuals
         self._features = Features(schema.modelled, marginals)
 
     @classmethod
     def fit(cls, schema: Schema, frame: pd.DataFrame) -> Self:
         columns, marginals = fit_marginals(schema.modelled, frame)
-        whitening = Whitening.fit(to_scores(columns, marginals, frame))
-        return cls(_with_columns(schema, columns), marginals, whitening)
+        residuals = Residuals.fit(to_scores(columns, marginals, frame))
+        return cls(_with_columns(schema, columns), marginals, residuals)
 
     @classmethod
     def pooled(cls, schema: Schema, p: pd.DataFrame, q: pd.DataFrame) -> Self:
-        """For `features` of two tables: the labels of both, sorted as text, and no whitening."""
+        """For `features` of two tables: the labels of both, sorted as text, and no curves."""
         columns, marginals = [], []
         for column in schema.modelled:
             both = p[column.name], q[column.name]
@@ -50,21 +52,22 @@ class TableEncoding(Encoding):
             x = np.concatenate([column.to_numbers(series) for series in both])
             columns.append(column)
             marginals.append(Marginal.fit(x, column.discrete))
-        identity = np.eye(sum(marginal.width for marginal in marginals))
-        return cls(_with_columns(schema, columns), marginals, Whitening(identity, identity))
+        return cls(_with_columns(schema, columns), marginals, Residuals.identity(1))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len(self.whitening.colour),)
+        return (self.residuals.base.shape[1],)
 
-    def encode(self, values: pd.DataFrame) -> Tensor:
-        z = to_scores(self.schema.modelled, self.marginals, values)
-        return torch.from_numpy(self.whitening.apply(z))
+    def encode(self, values: pd.DataFrame, jitter: bool = True) -> Tensor:
+        z = to_scores(self.schema.modelled, self.marginals, values, jitter)
+        return self.residuals.of(z)
 
     def decode(self, x: Tensor) -> pd.DataFrame:
         """Every column but the label, which `with_labels` puts back."""
-        z = self.whitening.undo(x.detach().cpu().double().nan_to_num(0, 1e6, -1e6).numpy())
-        return from_scores(self.schema.modelled, self.marginals, z)
+        return self.from_scores(self.residuals(x.detach().cpu().float()))
+
+    def correction(self, draw: Callable[[int], Tensor]) -> nn.Module:
+        return Renormalise(copy.deepcopy(self.residuals), draw)
 
     def with_labels(self, values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
         if self.schema.label is None:
@@ -87,7 +90,7 @@ class TableEncoding(Encoding):
 
     def output_layer(self) -> nn.Module:
         """Gives normal scores. `from_scores` turns those into a frame."""
-        return Unwhiten(self.whitening)
+        return self.residuals
 
     def from_scores(self, z: Tensor) -> pd.DataFrame:
         """The rest of `decode`, for the output of an exported generator."""
@@ -100,15 +103,16 @@ class TableEncoding(Encoding):
         state = {
             "schema": self.schema.state(),
             "marginals": [vars(marginal) for marginal in self.marginals],
-            "whitening": vars(self.whitening),
+            "residuals": dict(self.residuals.state_dict()),
         }
         return _convert(state, np.ndarray, torch.tensor)
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
+        residuals = Residuals(**state["residuals"])
         state = _convert(state, Tensor, lambda tensor: tensor.cpu().numpy())
         marginals = [Marginal(**marginal) for marginal in state["marginals"]]
-        return cls(Schema.from_state(state["schema"]), marginals, Whitening(**state["whitening"]))
+        return cls(Schema.from_state(state["schema"]), marginals, residuals)
 
 
 def _with_columns(schema: Schema, columns: list[Column]) -> Schema:

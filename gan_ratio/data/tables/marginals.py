@@ -49,8 +49,8 @@ class Marginal:
     def median(self) -> float:
         return float(self.knots[np.argmax(self.spans[:, 1] >= 0.5)])
 
-    def encode(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(N,) values as (N, width) normal scores."""
+    def encode(self, x: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+        """(N,) values as (N, width) normal scores. With no `rng`, ties go to their middle."""
         missing = np.isnan(x)
         jitter = _uniform(rng, len(x))
         place = np.searchsorted(self.knots, x).clip(max=len(self.knots) - 1)
@@ -81,9 +81,9 @@ class Marginal:
         return np.stack([self.knots - half, self.knots + half], axis=1).ravel(), self.spans.ravel()
 
 
-def _uniform(rng: np.random.Generator, n: int) -> np.ndarray:
+def _uniform(rng: np.random.Generator | None, n: int) -> np.ndarray:
     """Clear of 0 and 1, so that float32 error cannot carry a row into the next interval."""
-    return rng.uniform(1e-4, 1 - 1e-4, n)
+    return rng.uniform(1e-4, 1 - 1e-4, n) if rng else np.full(n, 0.5)
 
 
 def _grid(values: np.ndarray) -> tuple[float, int]:

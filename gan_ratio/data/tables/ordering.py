@@ -7,8 +7,6 @@ a smooth function to learn.
 
 import numpy as np
 
-from gan_ratio.data.tables.whitening import Whitening
-
 
 def level_order(codes: np.ndarray, levels: int, others: np.ndarray) -> np.ndarray:
     """The codes 0 .. levels - 1 in their best order, given (N, D) scores of other columns."""
@@ -18,7 +16,9 @@ def level_order(codes: np.ndarray, levels: int, others: np.ndarray) -> np.ndarra
     sums = np.stack([np.bincount(index, z[present], levels) for z in others.T], axis=1)
     sums -= counts * sums.sum(axis=0) / len(index)
     # One more row at the centre keeps a rare label from going to the very end by luck.
-    means = Whitening.fit(others).apply(sums / (counts + 1))
+    some = others[:: 1 + len(others) // 50_000].astype(float)
+    values, vectors = np.linalg.eigh(some.T @ some / len(some))
+    means = sums / (counts + 1) @ (vectors / np.sqrt(values.clip(1e-3)) @ vectors.T)
     direction = np.linalg.eigh(means.T @ (counts * means))[1][:, -1]
     direction *= np.sign(direction[np.abs(direction).argmax()])  # the solver's sign is arbitrary
     return np.argsort(means @ direction, kind="stable")

@@ -45,11 +45,14 @@ def coordinates(marginals: list[Marginal]) -> list[slice]:
     return [slice(end - m.width, end) for m, end in zip(marginals, ends, strict=True)]
 
 
-def to_scores(columns: list[Column], marginals: list[Marginal], frame: pd.DataFrame) -> np.ndarray:
+def to_scores(
+    columns: list[Column], marginals: list[Marginal], frame: pd.DataFrame, jitter: bool = True
+) -> np.ndarray:
     places = coordinates(marginals)
     z = np.empty((len(frame), places[-1].stop), dtype=np.float32)
     for j, column in enumerate(columns):
-        z[:, places[j]] = marginals[j].encode(column.to_numbers(frame[column.name]), _jitter(j))
+        x = column.to_numbers(frame[column.name])
+        z[:, places[j]] = marginals[j].encode(x, _jitter(j) if jitter else None)
     return z
 
 

@@ -17,7 +17,7 @@ _SNAPSHOTS = (0.05, 0.12, 0.25, 0.5, 0.75, 1.0)  # candidates, as shares of the 
 
 
 def descend(
-    network: nn.Module, batch: Callable[[], Tensor], steps: int, lr: float
+    network: nn.Module, batch: Callable[[], tuple[Tensor, ...]], steps: int, lr: float
 ) -> Iterator[nn.Module]:
     """Train on batches whose logits are half p's, then half q's, and yield snapshots."""
     trained = [w for w in network.parameters() if w.requires_grad]
@@ -25,7 +25,7 @@ def descend(
     stops = {math.ceil(share * steps) for share in _SNAPSHOTS}
     for step in range(1, steps + 1):
         optimizer.param_groups[0]["lr"] = lr * min(step / 10, 1, 2 * (steps + 1 - step) / steps)
-        g_p, g_q = network(batch()).float().squeeze(-1).chunk(2, dim=-1)
+        g_p, g_q = network(*batch()).float().squeeze(-1).chunk(2, dim=-1)
         (F.softplus(-g_p).mean() + F.softplus(g_q).mean()).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -68,7 +68,7 @@ def mlp(samples: list[Sample]) -> list[Critic]:
     steps, half = int(np.clip(6 * math.sqrt(n), 100, 3000)), 128 if n > 2000 else 48
     rows = [balanced_rows(s.y, steps, half, s.seed) for s in samples]
     batches = (
-        torch.stack([x[r[step]] for x, r in zip(inputs, rows, strict=True)])
+        (torch.stack([x[r[step]] for x, r in zip(inputs, rows, strict=True)]),)
         for step in range(steps)
     )
     network = _Perceptrons(len(samples), [d, 64, 64, 1], samples[0].seed)
@@ -115,7 +115,7 @@ def network(
             module = make().train()
         device = next(module.parameters()).device
         rows = balanced_rows(sample.y, steps, 32, sample.seed).numpy()
-        batches = (prepare(sample.x[each]).to(device) for each in rows)
+        batches = ((prepare(sample.x[each]).to(device),) for each in rows)
         with seeded(sample.seed, device):
             snapshots = list(descend(module, batches.__next__, steps, lr))[1::2]
 

@@ -1,0 +1,5 @@
+import sys
+
+from gan_ratio.cli.main import main
+
+sys.exit(main())

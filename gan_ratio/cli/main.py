@@ -1,0 +1,48 @@
+"""The entry point: errors as one line, and exit codes."""
+
+import os
+import sys
+
+from gan_ratio import interrupts
+from gan_ratio.cli.parser import parse
+from gan_ratio.errors import InputError, TrainingError
+
+
+def main(argv: list[str] | None = None) -> int:
+    """0 on success, 1 for a failed check or run, 2 for bad input, 130 and 143 for signals."""
+    try:
+        return _run(parse(argv))
+    except (InputError, TrainingError) as error:
+        print(f"gan-ratio: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except OSError as error:
+        print(f"gan-ratio: {error}", file=sys.stderr)
+        return 1
+
+
+def _run(arguments: dict) -> int:
+    name = arguments.pop("command")
+    # A rank that left early would leave the others waiting, so it stops with them.
+    ranked = name == "train" and "LOCAL_RANK" in os.environ
+    follower = (
+        ranked and "TORCHELASTIC_RUN_ID" not in os.environ and os.environ["LOCAL_RANK"] != "0"
+    )
+
+    def leave_at_once(number: int) -> None:
+        """An exception raised inside an import may be swallowed, and there is nothing to save."""
+        hint = "; run the same command with --resume to start" if name == "train" else ""
+        os.write(2, f"gan-ratio: stopped during start-up{hint}\n".encode())
+        os._exit(128 + number)
+
+    while_starting = interrupts.pending.append if ranked else leave_at_once
+    try:
+        with interrupts.handled(while_starting):
+            from gan_ratio.cli import commands
+
+            if name == "train":  # it defers signals itself, once there is something to save
+                return commands.train(**arguments)
+        with interrupts.handled(interrupts.leave):
+            return getattr(commands, name)(**arguments)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # Lightning kills rank 0 if a process that it started exits with an error.
+        return 0 if follower else getattr(stop, "code", 130)

@@ -1,0 +1,102 @@
+"""Step two of the encoding: each score as a residual, given the scores before it.
+
+    x_j = (z_j - m_j) / exp(s_j),   with m_j and s_j sums of a curve of each z_i, i < j
+
+With straight lines for m and constants for s this is whitening. The curves also take out the thin,
+bent relations between columns, which a GAN is slow to learn and a critic is quick to see.
+"""
+
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_ROWS, _FEATURES, _MOST_KNOTS = 30_000, 900, 48
+_THINNEST = 0.02  # a residual thinner than this is mostly rounding, and not worth magnifying
+_TAIL = 3.0  # residuals are drawn in beyond this, so that one odd row cannot shake the training
+_BLOCK = 4096
+
+
+class Residuals(nn.Module):
+    """Calling it takes residuals back to scores."""
+
+    knots: Tensor  # (K,), shared by all curves
+    base: Tensor  # (2, D): the constants of m and s
+    curves: Tensor  # (D, K, 2, D): what column i at knot k adds to m and s of each later column
+
+    def __init__(self, knots: Tensor, base: Tensor, curves: Tensor) -> None:
+        super().__init__()
+        for name, tensor in (("knots", knots), ("base", base), ("curves", curves)):
+            self.register_buffer(name, tensor)
+
+    @classmethod
+    def identity(cls, d: int) -> Self:
+        return cls(torch.tensor([-6.0, 6.0]), torch.zeros(2, d), torch.zeros(d, 2, 2, d))
+
+    @classmethod
+    def fit(cls, scores: np.ndarray) -> Self:
+        z = torch.from_numpy(scores[:: 1 + len(scores) // _ROWS]).double()
+        n, d = z.shape
+        k = int(np.clip(min(_FEATURES, n / 12) // d, 2, _MOST_KNOTS))
+        knots = torch.special.ndtri(torch.linspace(0, 1, k).double()).clamp(-6, 6)
+        below, share = _place(knots, z)
+        hats = torch.zeros(n, d, k, dtype=z.dtype).scatter_(
+            2, below[..., None], 1 - share[..., None]
+        )
+        hats = hats.scatter_(2, below[..., None] + 1, share[..., None]).flatten(1)
+        centre = hats.mean(0)
+        hats -= centre
+        # A penalty on each curve's bends, and a far smaller one on its size.
+        slopes = torch.eye(k).double().diff(dim=0) / knots.diff()[:, None]
+        bends = slopes.diff(dim=0)
+        penalty = torch.kron(
+            torch.eye(d).double(), bends.T @ bends * (2 / k) ** 2 + torch.eye(k) / 50
+        )
+        # The leading block of this factor serves each column's regression on those before it.
+        factor = torch.linalg.cholesky(hats.T @ hats + penalty)
+        earlier = torch.arange(d).repeat_interleave(k)[:, None] < torch.arange(d)
+
+        def regress(target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            half = torch.linalg.solve_triangular(factor, hats.T @ target, upper=False) * earlier
+            w = torch.linalg.solve_triangular(factor.T, half, upper=True)
+            return w, target.mean(0) - centre @ w, target.mean(0) + hats @ w
+
+        w_m, base_m, m = regress(z)
+        for _ in range(3):  # again without the pull of outliers
+            limit = 3 * (z - m).abs().quantile(0.9, dim=0)
+            w_m, base_m, m = regress(m + (z - m).clamp(-limit, limit))
+        size = (z - m).abs()
+        w_s, base_s, s = regress((size + 0.3 * size.mean(0) + _THINNEST / 2).log())
+        if k == 2:  # too few rows for more than whitening
+            w_s, base_s, s = w_s * 0, base_s * 0, s * 0
+        spread = ((z - m) / s.exp()).clamp(-8, 8).std(0, correction=0)
+        base_s += spread.maximum(_THINNEST / s.exp().mean(0)).log()
+        curves = torch.stack([w_m, w_s], 1).view(d, k, 2, d)
+        return cls(knots.float(), torch.stack([base_m, base_s]).float(), curves.float())
+
+    def of(self, scores: np.ndarray) -> Tensor:
+        """The residuals of (N, D) scores."""
+        return torch.cat([self.from_scores(z) for z in torch.from_numpy(scores).split(_BLOCK)])
+
+    def from_scores(self, z: Tensor) -> Tensor:
+        m, s = sum((self._effect(j, z[:, j]) for j in range(z.shape[1])), self.base).unbind(1)
+        return _TAIL * torch.asinh((z - m) / s.exp() / _TAIL)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = _TAIL * torch.sinh((x / _TAIL).clamp(-20, 20))
+        effects, scores = self.base[None], []
+        for j in range(x.shape[1]):
+            scores.append((effects[:, 0, j] + effects[:, 1, j].exp() * x[:, j]).clamp(-6, 6))
+            effects = effects + self._effect(j, scores[-1])
+        return torch.stack(scores, 1)
+
+    def _effect(self, j: int, z: Tensor) -> Tensor:
+        below, share = _place(self.knots, z)
+        return torch.lerp(self.curves[j][below], self.curves[j][below + 1], share[:, None, None])
+
+
+def _place(knots: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    """The knot below each z, and how far z is toward the next."""
+    below = (torch.searchsorted(knots, z.contiguous()) - 1).clamp(0, len(knots) - 2)
+    return below, (z - knots[below]) / (knots[below + 1] - knots[below])

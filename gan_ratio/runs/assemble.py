@@ -1,0 +1,113 @@
+"""From checked data and settings to the objects that Lightning trains."""
+
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+
+from gan_ratio.data.base import Data
+from gan_ratio.errors import InputError
+from gan_ratio.penalties import spacing
+from gan_ratio.randomness import derive, seeded
+from gan_ratio.runs.defaults import with_defaults
+from gan_ratio.runs.folder import load_checkpoint
+from gan_ratio.runs.record import Record, load_weights, weights_of
+from gan_ratio.runs.sampler import Classes
+from gan_ratio.runs.settings import Settings
+from gan_ratio.runs.split import Split
+from gan_ratio.training.augment import AdaptStrength, Augment
+from gan_ratio.training.batches import Batches
+from gan_ratio.training.gan import GAN
+from gan_ratio.training.recipe import Recipe
+
+MOST_CLASSES = 10_000
+_UNSTEERED_STRENGTH = 0.6  # for image sets so small that no held-out rows can set it
+
+
+def new_record(
+    data: Data, split: Split, settings: Settings, device: torch.device, world: int, own: list[str]
+) -> Record:
+    encoding = data.fit_encoding(split.training)
+    some = np.sort(np.random.default_rng(0).permutation(split.training)[:256])
+    batch = encoding.to_network(encoding.encode(data.take(some)))
+    rows = len(split.training)
+    settings = with_defaults(settings, encoding, batch, rows, device)
+    classes = _classes(data, split)
+    return Record(
+        settings,
+        encoding,
+        classes,
+        data.describe(),
+        split.fingerprint,
+        rows,
+        spacing(batch),
+        world,
+        own,
+    )
+
+
+def _classes(data: Data, split: Split) -> Classes | None:
+    if data.labels is None:
+        return None
+    every = (
+        data.labels if split.source.labels is None else np.append(data.labels, split.source.labels)
+    )
+    names = np.unique(every)
+    if len(names) > min(MOST_CLASSES, max(len(data) // 2, 2)):
+        raise InputError(f"the label has {len(names):,} distinct values; give a column of classes")
+    counts = np.bincount(np.searchsorted(names, data.labels[split.training]), minlength=len(names))
+    return Classes(names.tolist(), counts.tolist())
+
+
+@dataclass(frozen=True)
+class Assembly:
+    gan: GAN
+    batches: Batches
+    callbacks: list[pl.Callback]
+
+
+def assemble(
+    data: Data, split: Split, record: Record, own: dict[str, Any], start: int, fresh: bool
+) -> Assembly:
+    """`own` holds the user's networks and functions, by the names that `GAN` takes."""
+    settings, encoding = record.settings, record.encoding
+    networks = record.networks()
+    strength = settings.augment
+    if strength is None and not split.steers:
+        strength = _UNSTEERED_STRENGTH
+    augment = Augment(strength or 0.0)
+    arguments = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
+    arguments |= {"generator": networks[0], "discriminator": networks[1]} | own
+    with seeded(settings.seed):  # spectral normalisation draws its first vectors
+        gan = GAN(
+            latent_dim=settings.latent_dim or 0,
+            classes=record.class_count,
+            augment=None if strength == 0 else augment,
+            seed=settings.seed,
+            **arguments,
+        )
+    if settings.init_from and fresh:
+        old = load_checkpoint(Path(settings.init_from).expanduser())
+        for name in ("generator", "discriminator", "averaged"):
+            load_weights(getattr(gan, name), weights_of(old, name), name)
+
+    def batches(data: Data, rows: np.ndarray) -> Batches:
+        return Batches(
+            encoding.encode(data.values),
+            torch.from_numpy(rows),
+            record.classes.codes(data.labels) if record.classes else None,
+            encoding.to_network,
+            settings.batch_size or 0,
+            settings.seed,
+        )
+
+    training = replace(batches(data, split.training), start=start * settings.d_steps)
+    callbacks: list[pl.Callback] = []
+    if strength is None:
+        seen = replace(training, seed=derive(settings.seed, "seen"), size=64)
+        unseen = replace(batches(split.source, split.steering), size=64)
+        callbacks.append(AdaptStrength(augment, seen, unseen))
+    return Assembly(gan, training, callbacks)

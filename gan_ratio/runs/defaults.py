@@ -1,0 +1,84 @@
+"""Networks and settings chosen from the data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from gan_ratio.data.base import Encoding
+from gan_ratio.errors import InputError
+from gan_ratio.networks.conv import conv_pair
+from gan_ratio.networks.mlp import anchored_pair, mlp_pair
+from gan_ratio.penalties import natural_gamma, spacing
+from gan_ratio.runs.hardware import has_bf16
+from gan_ratio.runs.settings import DEFAULT_STEPS, Settings
+
+_CLUSTERED = 0.5  # of the spacing that normal noise would have
+_AUGMENT_BELOW = 20_000  # images
+
+
+def with_defaults(
+    settings: Settings, encoding: Encoding, batch: torch.Tensor, rows: int, device: torch.device
+) -> Settings:
+    """Fill in what was left open. `batch` is some of the training rows, in network space."""
+    images = encoding.kind == "image"
+    if settings.network not in (None, "mlp", *(("conv", "residual") if images else ("anchored",))):
+        raise InputError(
+            f"network={settings.network} does not suit this {encoding.kind} data; leave it out"
+        )
+    if settings.augment and not images:
+        raise InputError("augment is for images, and this data is not; leave it out")
+    chosen = _for_images(encoding, rows, device) if images else _for_vectors(encoding, batch)
+    if images and settings.network == "mlp":
+        chosen |= {"width": 256}
+    gamma = 0.0 if settings.objective == "wasserstein" else natural_gamma(batch, rows)
+    chosen |= {"r1": gamma, "r2": gamma, "steps": None if settings.minutes else DEFAULT_STEPS}
+    # For small layers the casts cost more than bf16 saves.
+    chosen["precision"] = "bf16" if images and has_bf16(device) else "float32"
+    return replace(settings, **{k: v for k, v in chosen.items() if getattr(settings, k) is None})
+
+
+def _for_vectors(encoding: Encoding, batch: torch.Tensor) -> dict[str, Any]:
+    (d,) = encoding.shape
+    noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))
+    clustered = d <= 3 or spacing(batch) < _CLUSTERED * spacing(noise)
+    anchored = encoding.kind == "array" and clustered and d <= 32
+    return {
+        "network": "anchored" if anchored else "mlp",
+        "width": 64 if d <= 3 and anchored else 128 if d <= 40 else 256,
+        "latent_dim": d + 2 if encoding.kind == "table" else min(d + 2, 128),
+        "batch_size": 256,
+        "lr_g": 3e-4 if anchored else 1e-3,
+        "lr_d": 3e-3,
+        "settle_after": 500 if anchored else 1000,
+        "augment": 0.0,
+    }
+
+
+def _for_images(encoding: Encoding, rows: int, device: torch.device) -> dict[str, Any]:
+    side, cpu = max(encoding.shape[1:]), device.type == "cpu"
+    return {
+        "network": "conv" if side <= 64 else "residual",
+        "width": (32 if side <= 32 else 16) * (1 if cpu else 2),
+        "latent_dim": 64 if cpu else 128,
+        "batch_size": 32 if cpu or side > 64 else 64,
+        "lr_g": 2e-3,
+        "lr_d": 2e-3,
+        "settle_after": 5000,
+        "augment": None if rows < _AUGMENT_BELOW else 0.0,
+    }
+
+
+def default_networks(
+    settings: Settings, encoding: Encoding, classes: int, rows: int, detail: float
+) -> tuple[nn.Module, nn.Module]:
+    """`detail` is the `spacing` of the training data."""
+    sizes = (settings.latent_dim or 0, settings.width or 0, classes)
+    if settings.network == "anchored":
+        # Far fewer anchors than rows, or each could sit on one.
+        return anchored_pair(encoding.shape[0], *sizes, int(np.clip(rows // 8, 1, 2048)), detail)
+    if settings.network == "mlp":
+        return mlp_pair(encoding.shape, *sizes, from_noise=encoding.kind == "table")
+    return conv_pair(encoding.shape, *sizes, residual=settings.network == "residual")

@@ -1,0 +1,37 @@
+"""The generator with its output scaling, as a program that needs only torch."""
+
+import copy
+import json
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from gan_ratio.runs import folder
+from gan_ratio.runs.sampler import Sampler
+
+
+class _Whole(nn.Module):
+    def __init__(self, sampler: Sampler) -> None:
+        super().__init__()
+        self.generator = sampler.generator
+        self.finish = nn.Sequential(sampler.correction, sampler.encoding.output_layer())
+
+    def forward(self, z: Tensor, y: Tensor | None = None) -> Tensor:
+        return self.finish(self.generator(z) if y is None else self.generator(z, y))
+
+
+def export(sampler: Sampler, out: Path) -> Path:
+    """`z` (and class codes `y`) of any batch size to samples. `about.json` inside describes them."""
+    z = sampler.latents(4).cpu() if sampler.latents else torch.zeros(4, sampler.latent_dim)
+    example = (z, torch.zeros(4, dtype=torch.long)) if sampler.classes else (z,)
+    batch = torch.export.Dim("batch")
+    whole = copy.deepcopy(_Whole(sampler)).cpu().eval()
+    program = torch.export.export(whole, example, dynamic_shapes=[{0: batch}] * len(example))
+    about = {
+        "latent_shape": list(z.shape[1:]),
+        "classes": sampler.classes and sampler.classes.names,
+    }
+    with folder.replacing(out) as draft, draft.open("wb") as file:
+        torch.export.save(program, file, extra_files={"about.json": json.dumps(about)})
+    return out
