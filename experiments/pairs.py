@@ -161,7 +161,34 @@ OTHER = {
     "small t": Pair(iid(stats.t(4, 1), 2), iid(stats.t(4), 2), (500, 500)),
 }
 
+# First run after the estimator's design was fixed.
+FRESH = {
+    "Weibull": Pair(iid(stats.weibull_min(2), 3), iid(stats.weibull_min(1.2), 3), (3000, 3000)),
+    "Gumbel against logistic": Pair(iid(stats.gumbel_r(), 4), iid(stats.logistic(), 4)),
+    "binomial": Pair(iid(stats.binom(10, 0.4), 3), iid(stats.binom(10, 0.5), 3), (2000, 6000)),
+    "von Mises": Pair(iid(stats.vonmises(2), 2), iid(stats.vonmises(0.3), 2), (1500, 1500)),
+    "correlated t": Pair(
+        joint(stats.multivariate_t(np.zeros(6), chain(6, 0.6), df=5)),
+        joint(stats.multivariate_t(np.zeros(6), df=5)),
+    ),
+    "8-D clusters": Pair(
+        *(
+            mixture([normal(3 * np.eye(8)[k]) for k in range(4)], weights)
+            for weights in ([6, 2, 1, 1], [1, 1, 2, 6])
+        )
+    ),
+    "30-D, cubed": Pair(
+        normal(np.r_[np.full(6, 0.45), np.zeros(24)]), _standard(30), bend=lambda x: x**3 + x
+    ),
+    "Pareto, huge units": Pair(
+        iid(stats.pareto(3), 2), iid(stats.pareto(1.2), 2), (1000, 1000), lambda x: 1e9 * x
+    ),
+    "small geometric": Pair(iid(stats.geom(0.5), 2), iid(stats.geom(0.3), 2), (300, 300)),
+    "small skew": Pair(iid(stats.skewnorm(4)), iid(stats.norm(0.3, 1.2)), (300, 300)),
+}
+
 FAR = {
+    "worked example, reversed": Pair(UNIFORM, iid(stats.norm(5, 2)), (4000, 4000)),
     "narrow normals": Pair(iid(stats.norm(-1, 0.08)), iid(stats.norm(2, 0.15)), (4000, 4000)),
     "disjoint": Pair(iid(stats.uniform(), 2), iid(stats.uniform(2), 2), (4000, 4000)),
     "overlapping boxes": Pair(iid(stats.uniform()), iid(stats.uniform(0.1)), (4000, 4000)),

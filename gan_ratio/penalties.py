@@ -33,11 +33,11 @@ def natural_gamma(x: Tensor, rows: int = 10_000) -> float:
     """A default weight for R1 and R2, from a batch x of a data set with this many rows.
 
     The penalty smooths d over a length of about sqrt(gamma), so gamma is a product of two lengths:
-    the data's finest detail and its spread. Small data sets get more, since the discriminator could
-    learn them by heart.
+    the data's finest detail and its spread. Large images get more, since there are more ways to
+    tell them apart, and so do small data sets, which the discriminator could learn by heart.
     """
     spread = x.reshape(len(x), -1).cpu().double().var(0, correction=0).mean().sqrt().item()
-    return 0.1 * spacing(x) * spread * max(1.0, (10_000 / rows) ** 0.5)
+    return 0.1 * spacing(x) * spread * max(1, x[0].numel() / 80) * max(1, (10_000 / rows) ** 0.5)
 
 
 def add_spectral_norm(network: nn.Module) -> None:

@@ -1,7 +1,10 @@
-"""Convolutional pairs for images of any height and width: a plain one, and a residual one."""
+"""Convolutional pairs for images of any height and width: a plain one, and a residual one.
+
+Pixels enter and leave as overlapping patches, folded into channels. A convolution to or from so
+few channels as an image has would otherwise take a third of the step.
+"""
 
 import math
-from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -10,7 +13,7 @@ from torch.nn import functional as F
 
 from gan_ratio.networks.heads import Discriminator, Generator, code_width
 
-Stage = Callable[[int, int], nn.Module]
+Size = list[int]
 
 
 def _activation() -> nn.Module:
@@ -20,9 +23,9 @@ def _activation() -> nn.Module:
 class _ToMap(nn.Module):
     """Vectors to channels-last feature maps, with no copy."""
 
-    def __init__(self, height: int, width: int) -> None:
+    def __init__(self, size: Size) -> None:
         super().__init__()
-        self.size = (height, width)
+        self.size = size
 
     def forward(self, h: Tensor) -> Tensor:
         return h.unflatten(1, (*self.size, -1)).permute(0, 3, 1, 2)
@@ -34,39 +37,41 @@ class _ToVector(nn.Module):
 
 
 class _ToImage(nn.Module):
-    """The last doubling, cut to size. Slightly past [-1, 1], so that black and white are reached."""
+    """Each cell paints a patch twice its own size. The result is cut to `shape`."""
 
-    def __init__(self, channels: int, shape: tuple[int, ...]) -> None:
+    def __init__(self, channels: int, shape: tuple[int, ...], cell: int) -> None:
         super().__init__()
-        self.up, self.size = nn.ConvTranspose2d(channels, shape[0], 4, 2, 1), shape[1:]
+        self.paint = nn.Conv2d(channels, shape[0] * cell**2, 2, padding=1)
+        self.shape, self.cell = shape, cell
 
     def forward(self, h: Tensor) -> Tensor:
-        return self.up(h)[:, :, : self.size[0], : self.size[1]].tanh()
+        x, edge = F.pixel_shuffle(self.paint(h), self.cell), self.cell // 2
+        return x[:, :, edge : edge + self.shape[1], edge : edge + self.shape[2]].tanh()
 
 
 class _FromImage(nn.Module):
-    """The first halving, after padding to a size that halves evenly."""
+    """The mirror of `_ToImage`."""
 
-    def __init__(self, channels: int, shape: tuple[int, ...], padded: list[int]) -> None:
+    def __init__(self, channels: int, shape: tuple[int, ...], cell: int) -> None:
         super().__init__()
-        self.down = nn.Conv2d(shape[0], channels, 4, 2, 1)
-        self.padding = (0, padded[1] - shape[2], 0, padded[0] - shape[1])
+        self.look, self.cell = nn.Conv2d(shape[0] * cell**2, channels, 2), cell
+        edge = cell // 2
+        self.padding = (edge, edge + -shape[2] % cell, edge, edge + -shape[1] % cell)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = F.pad(x, self.padding) if any(self.padding) else x
-        return self.down(x.contiguous(memory_format=torch.channels_last))
+        cells = F.pixel_unshuffle(F.pad(x, self.padding), self.cell)
+        return self.look(cells.contiguous(memory_format=torch.channels_last))
 
 
 class _Residual(nn.Module):
-    """Starts as the identity, so depth costs nothing in early training."""
+    """Starts as the identity, so depth does not slow early training."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
+        first = nn.Conv2d(channels, channels // 2, 3, padding=1)
         last = nn.Conv2d(channels // 2, channels, 3, padding=1, bias=False)
         nn.init.zeros_(last.weight)
-        self.branch = nn.Sequential(
-            nn.Conv2d(channels, channels // 2, 3, padding=1), _activation(), last
-        )
+        self.branch = nn.Sequential(first, _activation(), last)
 
     def forward(self, h: Tensor) -> Tensor:
         return h + self.branch(h)
@@ -76,25 +81,33 @@ def conv_pair(
     shape: tuple[int, ...], latent_dim: int, width: int, classes: int, residual: bool = False
 ) -> tuple[Generator, Discriminator]:
     """For images of `shape` (C, H, W). Channels double with each halving, up to 8 times `width`."""
-    halvings = max(1, math.ceil(math.log2(max(shape[1:]) / 7)))
-    base = [math.ceil(side / 2**halvings) for side in shape[1:]]
-    widths = [width << min(i, 3) for i in range(halvings)]
-    features = widths[-1] * base[0] * base[1]
+    cell, hidden = 4 if max(shape[1:]) >= 24 else 2, 4 * width
+
+    def pyramid(down_to: int, least: int) -> tuple[list[int], Size]:
+        """The channels at each scale, finest first, and the size of the coarsest map."""
+        halvings = max(least, math.ceil(math.log2(max(shape[1:]) / cell / down_to)))
+        size = [math.ceil(side / cell / 2**halvings) for side in shape[1:]]
+        return [width << min(i, 3) for i in range(halvings + 1)], size
 
     def settle(channels: int) -> list[nn.Module]:
         return [_activation(), _Residual(channels)] if residual else [_activation()]
 
-    up = [nn.Linear(latent_dim + code_width(classes), features), _ToMap(*base)]
+    widths, size = pyramid(down_to=8, least=0)
+    up = [nn.Linear(latent_dim + code_width(classes), hidden), nn.BatchNorm1d(hidden), _activation()]
+    up += [nn.Linear(hidden, widths[-1] * math.prod(size), bias=False), _ToMap(size)]
     up += [nn.BatchNorm2d(widths[-1]), *settle(widths[-1])]
-    for wide, narrow in pairwise(reversed(widths)):
-        up += [nn.ConvTranspose2d(wide, narrow, 4, 2, 1, bias=False), nn.BatchNorm2d(narrow)]
-        up += settle(narrow)
-    down = [_FromImage(widths[0], shape, [side << halvings for side in base]), *settle(widths[0])]
-    for narrow, wide in pairwise(widths):
-        down += [nn.Conv2d(narrow, wide, 4, 2, 1), *settle(wide)]
+    stages = [nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths[::-1])]
+    for stage in stages or [nn.Conv2d(width, width, 3, padding=1, bias=False)]:
+        up += [stage, nn.BatchNorm2d(stage.out_channels), *settle(stage.out_channels)]
+    generator = Generator(nn.Sequential(*up), _ToImage(width, shape, cell), classes)
 
-    generator = Generator(nn.Sequential(*up), _ToImage(widths[0], shape), classes)
-    discriminator = Discriminator(nn.Sequential(*down, _ToVector()), features, classes)
+    widths, size = pyramid(down_to=4, least=1)
+    down = [_FromImage(width, shape, cell), *settle(width)]
+    for a, b in pairwise(widths):
+        down += [nn.Conv2d(a, b, 3, 2, 1), *settle(b)]
+    down += [_ToVector(), nn.Linear(widths[-1] * math.prod(size), hidden), _activation()]
+    discriminator = Discriminator(nn.Sequential(*down), hidden, classes)
+
     for network in (generator, discriminator):
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return generator, discriminator

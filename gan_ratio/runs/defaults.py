@@ -61,11 +61,11 @@ def _for_images(encoding: Encoding, rows: int, device: torch.device) -> dict[str
     side, cpu = max(encoding.shape[1:]), device.type == "cpu"
     return {
         "network": "conv" if side <= 64 else "residual",
-        "width": (32 if side <= 32 else 16) * (1 if cpu else 2),
-        "latent_dim": 64 if cpu else 128,
+        "width": (32 if encoding.shape[0] == 1 or side > 32 else 48) * (1 if cpu else 2),
+        "latent_dim": 32 if encoding.shape[0] == 1 and side <= 32 else 64,
         "batch_size": 32 if cpu or side > 64 else 64,
-        "lr_g": 2e-3,
-        "lr_d": 2e-3,
+        "lr_g": 4e-3 if side <= 64 else 2e-3,
+        "lr_d": 1.5e-3,
         "settle_after": 5000,
         "augment": None if rows < _AUGMENT_BELOW else 0.0,
     }
