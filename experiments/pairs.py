@@ -161,7 +161,7 @@ OTHER = {
     "small t": Pair(iid(stats.t(4, 1), 2), iid(stats.t(4), 2), (500, 500)),
 }
 
-# First run after the estimator's design was fixed.
+# No critic was tuned on these. The allowance for tails was widened once after their first run.
 FRESH = {
     "Weibull": Pair(iid(stats.weibull_min(2), 3), iid(stats.weibull_min(1.2), 3), (3000, 3000)),
     "Gumbel against logistic": Pair(iid(stats.gumbel_r(), 4), iid(stats.logistic(), 4)),

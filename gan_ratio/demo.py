@@ -17,7 +17,7 @@ from gan_ratio.runs.fit import events_in, hushed
 from gan_ratio.training.implied import implied_history
 from gan_ratio.training.uniform_vs_gaussian import EDGE, UniformVsGaussian
 
-MEAN, SIZES, STEPS = 5.0, (300, 3000, 30_000), 2000
+MEAN, SIZES, STEPS = 5.0, (300, 3000, 30_000), 1200
 CRITICS = {"logistic on [x, x^2]": lambda x: np.hstack([x, x * x]), "neural": "mlp"}
 FIGURE, _MARK = "demo.png", ".gan_ratio.demo"
 

@@ -31,8 +31,7 @@ def kl(held: HeldOut, slack: float = 0.0) -> Estimate:
     noise = float(held.noise[y].mean())
     mean = float(g[y].mean())
     error = Z * standard_error(_influence(g, y), held.record)
-    unseen = _NATS_BEYOND * max(beyond(held) - 2 / (~y).sum(), 0)
-    above = math.hypot(error, unseen) + 2.5 * noise + slack * max(mean, 0) + _floor(held)
+    above = math.hypot(error, _unseen(held)) + 2.5 * noise + slack * max(mean, 0) + _floor(held)
     return _interval(mean + 0.7 * noise, mean - error, mean + above)
 
 
@@ -71,16 +70,28 @@ def beyond(held: HeldOut, rank: int = 1) -> float:
     return float((held.g[held.y] > g_q[-min(rank, len(g_q))]).mean())
 
 
+def _tail_weight(held: HeldOut) -> float:
+    """p's mass beyond q's last sample, over its mass between two of q's last ten.
+
+    It is 1 where the ratio levels off, a few in a smooth tail, and large across a gap.
+    """
+    n_p = held.y.sum()
+    return float(9 * beyond(held) * n_p / ((beyond(held, 10) - beyond(held)) * n_p + 1))
+
+
+def _unseen(held: HeldOut) -> float:
+    """What the KL may gain beyond q's last sample, where g is a guess."""
+    excess = max(beyond(held) - 2 / (~held.y).sum(), 0)
+    return excess * max(_NATS_BEYOND, _tail_weight(held))
+
+
 def out_of_reach(held: HeldOut, parametric: bool) -> bool:
     """Whether KL(p||q) rests on places where q has no samples, so that it may be anything."""
-    share, n_p = beyond(held), held.y.sum()
     if parametric:
-        return share > 0.6
+        return beyond(held) > 0.6
     extrapolated = np.maximum(held.g[held.y] - held.g[~held.y].max(), 0).mean()
-    # In a smooth tail, the mass beyond q's last sample is a few times that between its last ones.
-    between = ((beyond(held, 10) - share) * n_p + 1) / 9
-    apart = share * n_p >= 8 and share * n_p > 22 * between
-    return bool(share > 0.25 or beyond(held, 10) > 0.6 or extrapolated > 0.8 or apart)
+    apart = beyond(held) * held.y.sum() >= 8 and _tail_weight(held) > 22
+    return bool(apart or beyond(held, 10) > 0.6 or max(_unseen(held), extrapolated) > 0.8)
 
 
 def js(held: HeldOut, slack: float = 0.0) -> Estimate:

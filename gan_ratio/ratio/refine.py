@@ -2,28 +2,29 @@
 
 A draw from q is kept with probability min(1, exp(g) / M). With M the largest ratio, the kept draws
 follow p exactly. M is lowered until enough are kept, which leaves them following min(p, M q).
+
+A lowered M favours whatever kind of sample the generator fakes best. Given regions and the data's
+share in each, every region gets its own M, such that the kept draws have those shares.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from gan_ratio.errors import InputError
 
 DRAWS = 20  # for each kept sample, at most
-_PILOT = 4096
+_PILOT, _LARGEST_PILOT = 4096, 65_536
+Scored = tuple[Any, np.ndarray, np.ndarray]  # a batch, and each draw's g and region
 
 
 @dataclass
 class Refiner:
-    """Counts its draws as it goes."""
-
     rng: np.random.Generator
     draws: int = DRAWS
+    shares: np.ndarray = field(default_factory=lambda: np.ones(1))
     drawn: int = 0
     kept: int = 0
 
@@ -31,20 +32,13 @@ class Refiner:
     def acceptance_rate(self) -> float:
         return self.kept / max(self.drawn, 1)
 
-    def select(
-        self, batches: Iterator[tuple[Any, np.ndarray]], n: int
-    ) -> Iterator[tuple[Any, np.ndarray]]:
-        """From endless (batch, g), yield (batch, rows to keep) until n are kept, each at most once."""
-        pilot: list[tuple[Any, np.ndarray]] = []
-        while sum(len(g) for _, g in pilot) < _PILOT:
-            pilot.append(next(batches))
-        # The margin keeps the true rate above 1 / draws, since the pilot only estimates it.
-        ceiling = log_ceiling(np.concatenate([g for _, g in pilot]), min(1.2 / self.draws, 1.0))
+    def select(self, batches: Iterator[Scored], n: int) -> Iterator[tuple[Any, np.ndarray]]:
+        """From endless batches, yield (batch, rows to keep) until n are kept, each at most once."""
         most = self.drawn + 2 * self.draws * n + 4 * _PILOT
-        for batch, g in chain(pilot, batches):
-            rows = np.flatnonzero(np.log(self.rng.random(len(g))) < g - ceiling)[:n]
+        for batch, log_chance in self._with_chances(batches):
+            rows = np.flatnonzero(np.log(self.rng.random(len(log_chance))) < log_chance)[:n]
             n -= len(rows)
-            self.drawn += len(g) if n else rows[-1] + 1
+            self.drawn += len(log_chance) if n else int(rows[-1]) + 1
             self.kept += len(rows)
             if len(rows):
                 yield batch, rows
@@ -53,11 +47,39 @@ class Refiner:
             if self.drawn > most:
                 raise InputError("refining kept too few draws; sample without it")
 
+    def _with_chances(self, batches: Iterator[Scored]) -> Iterator[tuple[Any, np.ndarray]]:
+        """M is set from the first draws, and again whenever their number has doubled."""
+        seen: list[tuple[np.ndarray, np.ndarray]] = []
+        waiting, count, due, log_m = [], 0, _PILOT, None
+        for scored in batches:
+            waiting.append(scored)
+            if due <= _LARGEST_PILOT:
+                seen.append(scored[1:])
+                if (count := count + len(scored[1])) >= due:
+                    g, region = map(np.concatenate, zip(*seen, strict=True))
+                    # The margin keeps the true rate above 1 / draws, which this only estimates.
+                    log_m = log_ceilings(g, region, self.shares, min(1.2 / self.draws, 1.0))
+                    due *= 2
+            while waiting and log_m is not None:
+                batch, g, region = waiting.pop(0)
+                yield batch, g - log_m[region]
 
-def log_ceiling(g: np.ndarray, least_rate: float) -> float:
-    """The highest log M, up to the largest g, that keeps this share of the draws."""
 
-    def surplus(ceiling: float) -> float:
-        return float(np.exp(np.minimum(g - ceiling, 0)).mean() - least_rate)
+def log_ceilings(g: np.ndarray, region: np.ndarray, shares: np.ndarray, least: float) -> np.ndarray:
+    """log M for each region, such that at least the share `least` of these draws is kept."""
 
-    return float(g.max() if surplus(g.max()) >= 0 else brentq(surplus, g.min(), g.max()))
+    def kept(log_m: np.ndarray) -> np.ndarray:
+        chance = np.exp(np.minimum(g - log_m[region], 0))
+        return np.bincount(region, chance, len(shares)) / len(g)
+
+    low, high = np.full(len(shares), g.min() - 1), np.full(len(shares), g.max() + 10)
+    available = kept(low)
+    # As many as are kept with no draw clipped, if that is enough.
+    rate = max((kept(np.full(len(shares), g.max())) / shares).min(), least)
+    for _ in range(50):  # a region with too few draws leaves its part to the others
+        rate *= max(least / (np.minimum(rate * shares, available).sum() + 1e-300), 1)
+    for _ in range(30):
+        middle = (low + high) / 2
+        enough = kept(middle) >= rate * shares
+        low, high = np.where(enough, middle, low), np.where(enough, high, middle)
+    return low

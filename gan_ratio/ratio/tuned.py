@@ -23,9 +23,10 @@ class TunedCritic:
     scale: float
     bias: float
 
-    def __call__(self, *inputs: Tensor) -> np.ndarray:
+    def __call__(self, x: Tensor, y: Tensor | None = None) -> np.ndarray:
+        inputs = (x,) if y is None else (x, y)
         device = next(self.network.parameters()).device
-        size = int(np.clip(2**17 // max(inputs[0][:1].numel(), 1), 16, 4096))
+        size = int(np.clip(2**17 // max(x[:1].numel(), 1), 16, 4096))
         with evaluating(self.network):
             logits = [
                 self.network(*(each.to(device) for each in part)).reshape(-1).float().cpu()

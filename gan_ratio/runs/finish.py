@@ -11,6 +11,7 @@ from gan_ratio.data.base import Data
 from gan_ratio.randomness import derive, seeded
 from gan_ratio.ratio.measure import FEWEST, TooFewSamples, measure
 from gan_ratio.ratio.memorising import Memorising
+from gan_ratio.ratio.regions import Regions
 from gan_ratio.ratio.tuned import Inputs, TunedCritic, tune
 from gan_ratio.runs.sampler import Sampler, as_critic_sees
 from gan_ratio.runs.split import Split
@@ -28,7 +29,7 @@ class Finisher:
     seed: int
 
     def _real(self, data: Data, rows: np.ndarray, most: int, jitter: bool = False) -> Inputs:
-        part = data.subset(np.sort(np.random.default_rng(0).permutation(rows)[:most]))
+        part = data.subset(np.random.default_rng(0).permutation(rows)[:most])
         encoding, classes = self.sampler.encoding, self.sampler.classes
         x = encoding.to_network(encoding.encode(part.values, jitter))
         return (x, classes.codes(part.labels)) if classes else (x,)
@@ -65,7 +66,8 @@ class Finisher:
         with seeded(derive(self.seed, "tuning"), device):
             critic = tune(self.discriminator, batch, steps, lr, p, q)
         weights = {name: w.cpu() for name, w in critic.network.state_dict().items()}
-        return {"weights": weights, "scale": critic.scale, "bias": critic.bias}
+        regions = vars(Regions.fit(real[0])) if self.data.kind == "image" else None
+        return {"weights": weights, "scale": critic.scale, "bias": critic.bias, "regions": regions}
 
     def overfitting(self) -> float | None:
         """How often the discriminator scores a training row above a held-out one."""

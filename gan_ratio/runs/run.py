@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import starmap
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from gan_ratio.options import build
 from gan_ratio.penalties import add_spectral_norm
 from gan_ratio.randomness import seeded
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
-from gan_ratio.ratio.refine import DRAWS, Refiner
+from gan_ratio.ratio.refine import DRAWS, Refiner, Scored
+from gan_ratio.ratio.regions import Regions
 from gan_ratio.ratio.tuned import TunedCritic
 from gan_ratio.runs import folder
 from gan_ratio.runs.export import export
@@ -32,6 +34,8 @@ from gan_ratio.runs.record import Record, load_weights, weights_of
 from gan_ratio.runs.sampler import Sampler, as_critic_sees
 
 log = logging.getLogger("gan_ratio")
+# Between images the ratio is extreme, and in full it picks for one tell-tale artefact alone.
+_IMAGE_STRENGTH = 0.5
 Batches = Iterator[tuple[Tensor, Tensor | None]]
 
 
@@ -208,7 +212,7 @@ class Run:
         return codes
 
     def _score(self, values: Values, y: Tensor | None) -> np.ndarray:
-        return self.critic(as_critic_sees(self.encoding, values), *([] if y is None else [y]))
+        return self.critic(as_critic_sees(self.encoding, values), y)
 
     def _batches(self, n: int, seed: int | None, label: Any, refine: bool, draws: int) -> Batches:
         if not isinstance(n, Integral) or n < 1 or draws < 1:
@@ -221,11 +225,22 @@ class Run:
             return self.sampler.batches(int(n), seed, codes)
         if codes is not None and len(codes) > 1:
             raise InputError("refining takes one label at a time")
-        return self._refined(int(n), Refiner(np.random.default_rng(seed), draws), seed, codes)
+        return self._refined(int(n), seed, codes, draws)
 
-    def _refined(self, n: int, refiner: Refiner, seed: int, codes: Tensor | None) -> Batches:
-        drawn = self.sampler.batches(None, seed, codes)
-        scored = (((x, y), self._score(self.sampler.decode(x, y), y)) for x, y in drawn)
-        for (x, y), rows in refiner.select(scored, n):
+    def _refined(self, n: int, seed: int, codes: Tensor | None, draws: int) -> Batches:
+        critic, refiner = self.critic, Refiner(np.random.default_rng(seed), draws)
+        saved = self.final["critic"]["regions"] if codes is None else None
+        regions = Regions(**saved) if saved else None
+        if regions:
+            refiner.shares = regions.shares.numpy()
+        strength = _IMAGE_STRENGTH if self.encoding.kind == "image" else 1.0
+
+        def scored(x: Tensor, y: Tensor | None) -> Scored:
+            seen = as_critic_sees(self.encoding, self.sampler.decode(x, y))
+            g = strength * critic(seen, y)
+            return (x, y), g, regions(seen) if regions else np.zeros(len(g), int)
+
+        drawn = starmap(scored, self.sampler.batches(None, seed, codes))
+        for (x, y), rows in refiner.select(drawn, n):
             self.acceptance_rate = refiner.acceptance_rate
             yield x[rows], None if y is None else y[rows]

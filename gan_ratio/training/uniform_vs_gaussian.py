@@ -14,6 +14,7 @@ import torch
 from scipy.special import ndtr, ndtri
 from scipy.stats import norm, truncnorm
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from gan_ratio.errors import InputError
 from gan_ratio.randomness import derive, seeded
@@ -65,7 +66,8 @@ class UniformVsGaussian(GAN):
         p = truncnorm((-EDGE - mean) / sd, (EDGE - mean) / sd, mean, sd)
         with seeded(seed):
             discriminator = _Discriminator(_draw(p, 1000, seed, "scale"))
-        recipe = {"lr_g": 0.02, "lr_d": 0.01, "beta1": 0.5, "r1": 0, "r2": 0}
+        gamma = 0.05 * discriminator.scale**2
+        recipe = {"lr_g": 0.012, "lr_d": 0.01, "r1": gamma, "r2": gamma, "lazy": 4, "average": 0.05}
         super().__init__(ProbitMap(), discriminator, 1, seed=seed, schedule="cosine", **recipe)  # type: ignore[arg-type]
         self.p = p
         self.monitor = RatioMonitor(
@@ -75,6 +77,17 @@ class UniformVsGaussian(GAN):
     def train_dataloader(self) -> Iterator[Tensor]:
         for chunk in count(self.d_updates):
             yield from _draw(self.p, 100 * 512, self.seed, chunk, self.global_rank).split(512)
+
+    def configure_optimizers(self) -> list[Optimizer]:
+        groups = [{"params": [weight]} for weight in self.generator.parameters()]
+        optimizer_g = torch.optim.Adam(groups, self.recipe.lr_g or 0, (0.0, 0.99), fused=True)
+        return [optimizer_g, super().configure_optimizers()[1]]
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        super().on_train_batch_start(batch, batch_idx)
+        # b moves in units of q's own width, or a narrow q would jump clean over p.
+        _, b = self.trainer.optimizers[0].param_groups
+        b["lr"] *= math.exp(self.generator.log_a.item())  # type: ignore[operator]
 
     def configure_callbacks(self) -> list[pl.Callback]:
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
