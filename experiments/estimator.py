@@ -68,7 +68,9 @@ def one_run(group, name, seed):
 def accuracy(group, seeds, workers):
     jobs = [(group, name, FIRST_SEED + s) for name in SETS[group] for s in range(seeds)]
     runs = pd.DataFrame([r for rows in in_parallel(one_run, jobs, workers) for r in rows])
-    header(group, "truth", "estimate", "error", "ok", "holds the truth", "half-width", "CPU seconds")
+    header(
+        group, "truth", "estimate", "error", "ok", "holds the truth", "half-width", "CPU seconds"
+    )
 
     def summary(title, some, single):
         means = some.mean(numeric_only=True)

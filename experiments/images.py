@@ -51,7 +51,9 @@ def ranking(minutes):
     z, pairs = torch.randn(5000, run.settings.latent_dim), []
     for reading in run.readings[:-1]:
         generator = samples.kept[reading["step"]]
-        x = run.encoding.present(run.encoding.decode(torch.cat([generator(each) for each in z.split(250)])))
+        x = run.encoding.present(
+            run.encoding.decode(torch.cat([generator(each) for each in z.split(250)]))
+        )
         pairs.append((reading["js"]["value"], fashion_distance(x)))
         row(reading["step"], *pairs[-1])
     pairs.append((run.final["last"]["js"]["value"], fashion_distance(run.sample(5000, seed=0))))

@@ -74,9 +74,17 @@ def probe(workers):
     header("dimensions", "both sides", "exact KL", "probe's mean error", "implied's mean error")
     for d in (2, 16):
         for bend in (False, True):
-            runs = pd.concat(in_parallel(along_a_run, [(d, "logistic", s, bend) for s in range(2)], workers))
+            runs = pd.concat(
+                in_parallel(along_a_run, [(d, "logistic", s, bend) for s in range(2)], workers)
+            )
             span = f"{runs.exact.min():.2f} to {runs.exact.max():.2f}"
-            row(d, "bent" if bend else "normal", span, runs.probe.abs().mean(), runs.implied.abs().mean())
+            row(
+                d,
+                "bent" if bend else "normal",
+                span,
+                runs.probe.abs().mean(),
+                runs.implied.abs().mean(),
+            )
 
 
 def one_objective(objective):
@@ -84,7 +92,9 @@ def one_objective(objective):
     cells = [objective, known.exact.iloc[-1], known.probe.abs().mean(), known.implied.abs().mean()]
     try:
         out = fresh(f"objective-{objective}")
-        run = train(draw("grid"), out, steps=3000, objective=objective, probe_every=3000, quiet=True)
+        run = train(
+            draw("grid"), out, steps=3000, objective=objective, probe_every=3000, quiet=True
+        )
     except TrainingError:
         return [*cells, "diverged", "", "", ""]
     implied = np.mean([each.get("js/implied", np.nan) for each in run.implied[-8:]])

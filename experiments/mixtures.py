@@ -40,7 +40,10 @@ def main():
                 run.sample(10_000, seed=0, refine=True),
                 metropolis_hastings(run, 10_000),
             )
-            cells = ["{}/{modes}, {:.1%}, {:.2f}".format(*judge(name, x), modes=len(MIXTURES[name][0])) for x in ways]
+            cells = [
+                "{}/{modes}, {:.1%}, {:.2f}".format(*judge(name, x), modes=len(MIXTURES[name][0]))
+                for x in ways
+            ]
             row(name, seed, run.step, *cells)
 
 

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.stats import chi
 
 
 def _ring(count, radius):
@@ -34,8 +35,6 @@ def judge(name, samples):
     Near is 4 sd in 2-D, and as far into the tail in other dimensions. A mode is found if it has a
     fifth of its share.
     """
-    from scipy.stats import chi
-
     centres, sd = MIXTURES[name]
     d = centres.shape[1]
     distance, mode = KDTree(centres).query(samples)

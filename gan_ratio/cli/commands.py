@@ -121,9 +121,7 @@ def compare(p: str, q: str, json: bool = False, overwrite: bool = False, **argum
     )
     carriers = [f"{name} ({js:.3f})" for name, js in result.columns.items() if js >= 0.002]
     if carriers and result.p_value < 0.05:
-        print(
-            f"Columns that carry the difference, with the JS lost without each: {', '.join(carriers[:10])}"
-        )
+        print(f"Columns that carry the difference, in nats of JS: {', '.join(carriers[:10])}")
     for name, value in result.yardsticks.items():
         print(f"{name}: {value:.4g}")
     return 0

@@ -33,7 +33,7 @@ class Encoding(ABC):
     def encode(self, values: Values, jitter: bool = True) -> Tensor:
         """All rows as one compact tensor, to be indexed by batch. The same on every call.
 
-        `jitter` spreads tied values over all that decodes to them. Without it, equal rows stay equal.
+        `jitter` spreads tied values over all that decodes to them. Without it, ties stay.
         """
 
     def to_network(self, stored: Tensor) -> Tensor:

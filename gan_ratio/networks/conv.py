@@ -6,6 +6,7 @@ few channels as an image has would otherwise take a third of the step.
 
 import math
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -93,10 +94,16 @@ def conv_pair(
         return [_activation(), _Residual(channels)] if residual else [_activation()]
 
     widths, size = pyramid(down_to=8, least=0)
-    up = [nn.Linear(latent_dim + code_width(classes), hidden), nn.BatchNorm1d(hidden), _activation()]
+    up = [
+        nn.Linear(latent_dim + code_width(classes), hidden),
+        nn.BatchNorm1d(hidden),
+        _activation(),
+    ]
     up += [nn.Linear(hidden, widths[-1] * math.prod(size), bias=False), _ToMap(size)]
     up += [nn.BatchNorm2d(widths[-1]), *settle(widths[-1])]
-    stages = [nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths[::-1])]
+    stages: list[Any] = [
+        nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths[::-1])
+    ]
     for stage in stages or [nn.Conv2d(width, width, 3, padding=1, bias=False)]:
         up += [stage, nn.BatchNorm2d(stage.out_channels), *settle(stage.out_channels)]
     generator = Generator(nn.Sequential(*up), _ToImage(width, shape, cell), classes)
@@ -109,5 +116,5 @@ def conv_pair(
     discriminator = Discriminator(nn.Sequential(*down), hidden, classes)
 
     for network in (generator, discriminator):
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
     return generator, discriminator

@@ -149,4 +149,5 @@ def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _interval(value: float, low: float, high: float, most: float = math.inf) -> Estimate:
     high -= min(value, 0)  # the truth is never negative, so the interval moves up whole
-    return Estimate(*(float(np.clip(each, 0, most)) for each in (value, low, high)))
+    value, low, high = np.clip([value, low, high], 0, most).tolist()
+    return Estimate(value, low, high)

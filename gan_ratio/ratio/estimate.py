@@ -29,7 +29,8 @@ class Estimate:
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Estimate":
-        return cls(**fields | {"high": math.inf if fields["high"] is None else fields["high"]})
+        high = math.inf if fields["high"] is None else fields["high"]
+        return cls(fields["value"], fields["low"], high, fields["status"], fields["reason"])
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, ready for JSON, which has no infinity."""

@@ -29,4 +29,5 @@ class Regions:
 
 
 def _thumbnails(images: Tensor) -> Tensor:
-    return F.adaptive_avg_pool2d(images, [min(side, 14) for side in images.shape[2:]]).flatten(1)
+    height, width = images.shape[2:]
+    return F.adaptive_avg_pool2d(images, (min(height, 14), min(width, 14))).flatten(1)

@@ -1,4 +1,4 @@
-"""A critic that can be saved: one network, tuned on training data and calibrated on held-out data."""
+"""A critic that can be saved: one network, tuned on training data, calibrated on held-out data."""
 
 import copy
 from collections.abc import Callable

@@ -40,7 +40,7 @@ def gather_evidence(
     odd = order[rows[order] >= len(real)][:shown]
     missed_rows, odd_rows = rows[missed], rows[odd] - len(real)
     table = real.kind == "table"
-    evidence = {
+    evidence: dict[str, Any] = {
         "kind": real.kind,
         "calibration": {k: getattr(result.diagnostics, k) for k in ("predicted", "observed")},
         "precision_recall": asdict(result.precision_recall),

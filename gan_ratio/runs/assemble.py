@@ -10,6 +10,7 @@ import torch
 
 from gan_ratio.data.base import Data
 from gan_ratio.errors import InputError
+from gan_ratio.networks.anchored import AnchoredGenerator
 from gan_ratio.penalties import spacing
 from gan_ratio.randomness import derive, seeded
 from gan_ratio.runs.defaults import with_defaults
@@ -69,30 +70,9 @@ class Assembly:
     callbacks: list[pl.Callback]
 
 
-def assemble(
-    data: Data, split: Split, record: Record, own: dict[str, Any], start: int, fresh: bool
-) -> Assembly:
+def assemble(data: Data, split: Split, record: Record, own: dict[str, Any], start: int) -> Assembly:
     """`own` holds the user's networks and functions, by the names that `GAN` takes."""
     settings, encoding = record.settings, record.encoding
-    networks = record.networks()
-    strength = settings.augment
-    if strength is None and not split.steers:
-        strength = _UNSTEERED_STRENGTH
-    augment = Augment(strength or 0.0)
-    arguments = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
-    arguments |= {"generator": networks[0], "discriminator": networks[1]} | own
-    with seeded(settings.seed):  # spectral normalisation draws its first vectors
-        gan = GAN(
-            latent_dim=settings.latent_dim or 0,
-            classes=record.class_count,
-            augment=None if strength == 0 else augment,
-            seed=settings.seed,
-            **arguments,
-        )
-    if settings.init_from and fresh:
-        old = load_checkpoint(Path(settings.init_from).expanduser())
-        for name in ("generator", "discriminator", "averaged"):
-            load_weights(getattr(gan, name), weights_of(old, name), name)
 
     def batches(data: Data, rows: np.ndarray) -> Batches:
         return Batches(
@@ -105,6 +85,27 @@ def assemble(
         )
 
     training = replace(batches(data, split.training), start=start * settings.d_steps)
+    generator, discriminator = record.networks()
+    if isinstance(generator, AnchoredGenerator) and not start:
+        generator.start_from(*training.take(training.rows[:: 1 + record.rows // 200_000]))
+    strength = settings.augment
+    if strength is None and not split.steers:
+        strength = _UNSTEERED_STRENGTH
+    augment = Augment(strength or 0.0)
+    arguments = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
+    arguments |= {"generator": generator, "discriminator": discriminator} | own
+    with seeded(settings.seed):  # spectral normalisation draws its first vectors
+        gan = GAN(
+            latent_dim=settings.latent_dim or 0,
+            classes=record.class_count,
+            augment=None if strength == 0 else augment,
+            seed=settings.seed,
+            **arguments,
+        )
+    if settings.init_from and not start:
+        old = load_checkpoint(Path(settings.init_from).expanduser())
+        for name in ("generator", "discriminator", "averaged"):
+            load_weights(getattr(gan, name), weights_of(old, name), name)
     callbacks: list[pl.Callback] = []
     if strength is None:
         seen = replace(training, seed=derive(settings.seed, "seen"), size=64)

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from gan_ratio.data.base import Encoding
 from gan_ratio.errors import InputError
+from gan_ratio.networks.anchored import anchored_pair
 from gan_ratio.networks.conv import conv_pair
-from gan_ratio.networks.mlp import anchored_pair, mlp_pair
+from gan_ratio.networks.mlp import mlp_pair
 from gan_ratio.penalties import natural_gamma, spacing
 from gan_ratio.runs.hardware import has_bf16
 from gan_ratio.runs.settings import DEFAULT_STEPS, Settings
@@ -77,8 +77,7 @@ def default_networks(
     """`detail` is the `spacing` of the training data."""
     sizes = (settings.latent_dim or 0, settings.width or 0, classes)
     if settings.network == "anchored":
-        # Far fewer anchors than rows, or each could sit on one.
-        return anchored_pair(encoding.shape[0], *sizes, int(np.clip(rows // 8, 1, 2048)), detail)
+        return anchored_pair(encoding.shape[0], *sizes, rows, detail)
     if settings.network == "mlp":
         return mlp_pair(encoding.shape, *sizes, from_noise=encoding.kind == "table")
     return conv_pair(encoding.shape, *sizes, residual=settings.network == "residual")

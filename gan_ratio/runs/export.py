@@ -22,7 +22,7 @@ class _Whole(nn.Module):
 
 
 def export(sampler: Sampler, out: Path) -> Path:
-    """`z` (and class codes `y`) of any batch size to samples. `about.json` inside describes them."""
+    """`z` (and class codes `y`) of any batch size to samples. `about.json` inside says more."""
     z = sampler.latents(4).cpu() if sampler.latents else torch.zeros(4, sampler.latent_dim)
     example = (z, torch.zeros(4, dtype=torch.long)) if sampler.classes else (z,)
     batch = torch.export.Dim("batch")

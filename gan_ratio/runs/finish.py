@@ -1,5 +1,6 @@
 """What is measured and fitted once, when a run's budget is spent."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -41,7 +42,7 @@ class Finisher:
         return (x,) if y is None else (x, y)
 
     def _affordable(self, rows: int) -> int:
-        return int(min(rows, max(2**25 // np.prod(self.sampler.encoding.shape), 256)))
+        return min(rows, max(2**25 // math.prod(self.sampler.encoding.shape), 256))
 
     def critic(self, samples_trained: int, lr: float) -> dict[str, Any] | None:
         """The ratio for this very generator, at about 3% of the cost of training it."""
@@ -82,7 +83,7 @@ class Finisher:
         split = self.split
         if len(split.held_out) < 4:
             return None
-        d = int(np.prod(self.sampler.encoding.shape))
+        d = math.prod(self.sampler.encoding.shape)
         # A random projection keeps distances, and bounds the cost for images.
         rng = torch.Generator().manual_seed(0)
         projection = torch.randn(d, 64, generator=rng) if d > 64 else torch.eye(d)

@@ -49,9 +49,7 @@ def trainer_arguments(device: torch.device, world: int, precision: str | None) -
 
     local = int(os.environ["LOCAL_WORLD_SIZE"]) if under_torchrun() else world
     if device.type != "cpu" and local > torch.accelerator.device_count():
-        raise InputError(
-            f"devices={local}, but there are {torch.accelerator.device_count()} of type {device.type}"
-        )
+        raise InputError(f"devices={local}, but there are only {torch.accelerator.device_count()}")
     # Named, or Lightning would take the layout of any Slurm or MPI job that it finds itself in.
     cluster = TorchElasticEnvironment() if under_torchrun() else LightningEnvironment()
     # Each update leaves one network unused, and ranks may wait long for rank 0's probe.

@@ -102,14 +102,13 @@ def train(
         record = new_record(dataset, split, chosen, device, world, sorted(own))
 
     start, chosen = saved.step if saved else 0, record.settings
-    parts = assemble(dataset, split, record, own, start, fresh=not saved)
+    parts = assemble(dataset, split, record, own, start)
     clock = Clock(chosen.steps, chosen.minutes)
     parts.gan.progress = clock.spent
     every = [clock, *([Progress(clock)] if leader and not quiet else []), *parts.callbacks]
     every += [*callbacks, Watcher(dataset, split, record, clock), Saver(out, record, clock)]
-    say(
-        f"{f'Resuming at step {start:,}' if saved else 'Starting'} on {device}, in {chosen.precision}"
-    )
+    doing = f"Resuming at step {start:,}" if saved else "Starting"
+    say(f"{doing} on {device}, in {chosen.precision}")
     with _interruptible(out, leader), folder.claimed(out) if leader else nullcontext():
         if leader:
             _prepare(out, record, split, start, resume or overwrite)

@@ -35,7 +35,7 @@ class ImpliedReadings(pl.Callback):
         if "loss_g" not in terms:
             return
         self.window.append(terms)
-        step, every = trainer.global_step, max(trainer.log_every_n_steps, 1)
+        step, every = trainer.global_step, trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
         if (
             step in (1, trainer.max_steps)
             or step % (every << (step // (every * _POINTS)).bit_length()) == 0

@@ -81,10 +81,12 @@ class Residuals(nn.Module):
 
     def from_scores(self, z: Tensor) -> Tensor:
         m, s = sum((self._effect(j, z[:, j]) for j in range(z.shape[1])), self.base).unbind(1)
-        return _TAIL * torch.asinh((z - m) / s.exp() / _TAIL)
+        x = (z - m) / s.exp()
+        return x.clamp(-_TAIL, _TAIL) + torch.asinh(x - x.clamp(-_TAIL, _TAIL))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = _TAIL * torch.sinh((x / _TAIL).clamp(-20, 20))
+        x = x.nan_to_num().clamp(-20, 20)
+        x = x.clamp(-_TAIL, _TAIL) + torch.sinh(x - x.clamp(-_TAIL, _TAIL))
         effects, scores = self.base[None], []
         for j in range(x.shape[1]):
             scores.append((effects[:, 0, j] + effects[:, 1, j].exp() * x[:, j]).clamp(-6, 6))

@@ -31,7 +31,7 @@ def conv_critic(shape: tuple[int, ...]) -> nn.Module:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d):
             nn.init.kaiming_normal_(layer.weight)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 def random_filters(sample: Sample) -> Basis:

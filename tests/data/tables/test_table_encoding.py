@@ -96,7 +96,7 @@ def test_any_output_decodes_to_valid_rows():
     assert samples["nothing"].isna().all()
 
 
-def test_normal_noise_gives_each_marginal():
+def test_a_poor_generator_is_corrected_to_each_marginal():
     rng, n = np.random.default_rng(0), 20_000
     size = rng.lognormal(size=n)
     frame = pd.DataFrame(
@@ -110,10 +110,11 @@ def test_normal_noise_gives_each_marginal():
         }
     )
     encoding = fit(frame)
-    samples = encoding.decode(noise(encoding, 100_000))
+    correction = encoding.correction(lambda n: 0.5 * noise(encoding, n) + 0.3)
+    samples = encoding.decode(correction(0.5 * noise(encoding, 100_000) + 0.3))
     assert max(len(marginal.knots) for marginal in encoding.marginals) <= 1000
     for name in ["size", "spiked", "claims", "gappy"]:
-        assert ks_2samp(samples[name].dropna(), frame[name].dropna()).statistic < 0.007
+        assert ks_2samp(samples[name].dropna(), frame[name].dropna()).statistic < 0.012
     for name, value in [("spiked", 1.01), ("claims", 0), ("colour", "blue")]:
         assert (samples[name] == value).mean() == pytest.approx(
             (frame[name] == value).mean(), rel=0.07

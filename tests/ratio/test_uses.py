@@ -1,0 +1,90 @@
+"""What is built on the ratio: refining, precision and recall, the trend, the check for copying."""
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import kstest, norm
+
+from gan_ratio.ratio.diagnostics import PrecisionRecall
+from gan_ratio.ratio.memorising import Memorising
+from gan_ratio.ratio.plugin import missing_constant, plug_in
+from gan_ratio.ratio.readings import clearly_better, plateau
+from gan_ratio.ratio.refine import Refiner
+
+
+def refine(refiner, n, sd, region=lambda x: np.zeros(len(x), int)):
+    def draws():
+        while True:
+            x = refiner.rng.uniform(-20, 20, 1000)
+            yield x, norm.logpdf(x, 5, sd) + np.log(40), region(x)
+
+    return np.concatenate([x[rows] for x, rows in refiner.select(draws(), n)])
+
+
+def test_the_exact_ratio_recovers_p(rng):
+    refiner = Refiner(rng)
+    x = refine(refiner, 10_000, sd=2)
+    assert len(np.unique(x)) == 10_000
+    assert kstest(x, norm(5, 2).cdf).pvalue > 0.01
+    assert refiner.acceptance_rate == pytest.approx(1 / (40 * norm.pdf(0, 0, 2)), rel=0.05)
+
+
+def test_refining_has_a_bounded_cost(rng):
+    refiner = Refiner(rng)
+    x = refine(refiner, 2000, sd=0.2)  # exact rejection would keep 1 in 80
+    assert 1 / 20 <= refiner.acceptance_rate < 1 / 14
+    assert np.abs(x - 5).max() < 1.6
+
+
+def test_regions_keep_their_shares(rng):
+    x = refine(Refiner(rng, shares=np.array([0.3, 0.7])), 5000, 2, lambda x: (x > 2).astype(int))
+    assert (x > 2).mean() == pytest.approx(0.7, abs=0.03)
+
+
+def test_plug_in_and_the_missing_constant(rng):
+    g_p, g_q = rng.normal(0.5, 1, 100_000), rng.normal(-0.5, 1, 100_000)  # N(1, 1) against N(0, 1)
+    assert plug_in(g_p, g_q) == pytest.approx(
+        {"kl_forward": 0.5, "kl_reverse": 0.5, "js": 0.1114}, abs=0.01
+    )
+    assert missing_constant(g_p + 7, g_q + 7) == pytest.approx(-7, abs=0.02)
+
+
+def test_precision_and_recall_tell_dropping_from_straying():
+    far, shared = np.full(300, 30.0), np.full(700, np.log(0.7))
+    dropping = PrecisionRecall.of(np.r_[far, shared], np.full(1000, np.log(0.7)))
+    straying = PrecisionRecall.of(np.full(1000, -np.log(0.7)), -np.r_[far, shared])
+    assert (dropping.covered, dropping.plausible) == pytest.approx((0.7, 1), abs=0.01)
+    assert (straying.covered, straying.plausible) == pytest.approx((1, 0.7), abs=0.01)
+
+
+@pytest.mark.parametrize("d", [2, 30])
+def test_copying_is_flagged_and_honesty_is_not(rng, d):
+    def normal(n, sd=1.0):
+        return torch.tensor(rng.normal(0, sd, (n, d))).float()
+
+    training, held_out = normal(400), normal(100)
+    copies = training[rng.integers(400, size=1000)] + normal(1000, 0.01)
+    assert Memorising.of(copies, training, held_out).flagged
+    assert Memorising.of(copies, training, held_out).copied > 0.9
+    for honest in (normal(1000), normal(1000, 0.5), normal(1000, 1e-3), normal(1000) + 10):
+        assert not Memorising.of(honest, training, held_out).flagged
+
+
+def readings(*values, samples=1000):
+    return [{"js_seen": js, "js_error": 0.01, "samples": samples} for js in values]
+
+
+def test_plateau():
+    assert plateau(readings(0.5, 0.2, 0.1, 0.101, 0.099, 0.12), 3)
+    assert not plateau(readings(0.5, 0.2, 0.1, 0.101, 0.07, 0.12), 3)
+    assert not plateau(readings(*[0.69] * 8), 3)
+    assert not plateau(readings(*[0.1] * 8, samples=60), 3)
+
+
+def test_only_a_clear_and_informative_gain_is_better():
+    good, close, bad, saturated, worse = readings(0.1, 0.13, 0.3, 0.63, 0.693)
+    assert clearly_better(good, bad)
+    assert clearly_better(good, worse)
+    assert not clearly_better(good, close)
+    assert not clearly_better(saturated, worse)
+    assert not clearly_better(*readings(0.1, 0.5, samples=60))
