@@ -49,14 +49,23 @@ def along_a_run(d, objective, seed, bend=False):
     warnings.simplefilter("ignore")
     torch.manual_seed(seed)
     root = torch.eye(d) * 0.8 + torch.randn(d, d) * 0.25 / d**0.5
-    p = MultivariateNormal(torch.full((d,), (5 / d) ** 0.5), root @ root.T)
+    p = MultivariateNormal(torch.full((d,), (3 / d) ** 0.5), root @ root.T)
     generator = nn.Linear(d, d)
     generator.load_state_dict({"weight": torch.eye(d), "bias": torch.zeros(d)})
     discriminator = nn.Sequential(
         *(nn.Linear(d, 64), nn.LeakyReLU(0.2), nn.Linear(64, 64), nn.LeakyReLU(0.2)),
         nn.Linear(64, 1),
     )
-    gan = GAN(generator, discriminator, d, objective=objective, lr_g=1e-3 if d == 2 else 5e-4)
+    gan = GAN(
+        generator,
+        discriminator,
+        d,
+        objective=objective,
+        lr_g=1e-3 if d == 2 else 5e-4,
+        lr_d=3e-3,
+        r1=1,
+        r2=1,
+    )
     monitor = RatioMonitor(p.sample((5000,)), every=150, features=np.sinh if bend else None)
     exact = Exact(p)
     Trainer(

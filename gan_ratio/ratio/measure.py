@@ -29,6 +29,7 @@ from gan_ratio.ratio.folds import records
 FEWEST = 20  # distinct samples a side, below which the folds cannot be filled
 ENOUGH = 100  # below which a critic that finds nothing proves nothing
 MOST_COLUMNS = 8192
+_DISAGREE = "critics trained on different parts of the samples disagree; more would reveal more"
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +75,12 @@ def measure(
     quick: bool = False,
     steps: int | None = None,
     device: torch.device = CPU,
+    table: bool = False,
 ) -> Comparison:
     """Compare finite float64 rows (N, D), or uint8 images (N, H, W, C).
 
     `quick` fits fewer critics on fewer rows. `steps` limits a network to one fit of that length.
+    `table`: the rows are a table's, whose thin relations a quick critic cannot be trusted to see.
     """
     x, y = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p)
     if x.ndim == 2 and x.shape[1] > MOST_COLUMNS:
@@ -105,6 +108,8 @@ def measure(
 
     held = fit.held_out
     doubt = _doubt(x, min(n_p, n_q), fit)
+    if table and quick and not fit.parametric:
+        doubt = doubt or "a quick critic sees only part of a table's differences"
     slack = 0.15 if quick else 0.0
     trusted = fit.parametric and critic == "gaussian"
 
@@ -150,6 +155,13 @@ def _doubt(x: np.ndarray, samples: int, fit: CrossFit) -> str:
         return f"a critic cannot find every difference in {x.shape[1]} columns from these samples"
     if list(fit.critics[0]) == ["gaussian"] and not fit.parametric:
         return "the samples are not normal, so the Gaussian critic sees only part of the difference"
+    seen, error = divergences.js_as_seen(fit.held_out)
+    if seen < -0.01 - 4 * error:
+        return "the critic did worse than chance"
+    # In many columns, critics that differ this much have only begun to learn what is there.
+    unsettled = fit.held_out.noise.mean() > 0.5 * seen > 1.5 * error
+    if unsettled and x.shape[1] > 8 and not fit.parametric:
+        return _DISAGREE
     return ""
 
 
@@ -157,7 +169,7 @@ def _doubt_of_kl(held: HeldOut, parametric: bool, p: str, q: str) -> str:
     if divergences.out_of_reach(held, parametric):
         return f"{divergences.beyond(held):.1%} of {p} lies where {q} has no samples"
     if held.noise[held.y].mean() > 0.15 + 0.05 * held.g[held.y].mean():
-        return "critics trained on different parts of the samples disagree; more would reveal more"
+        return _DISAGREE
     return ""
 
 

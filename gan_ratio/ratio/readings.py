@@ -10,6 +10,7 @@ from gan_ratio.ratio.measure import ENOUGH, Comparison
 
 # Primitives only, so that it can live in a checkpoint.
 Reading = dict[str, Any]
+_CRITIC_NOISE = 0.02  # quick critics differ by this much even where sampling noise is nil
 SATURATED = 0.62  # JS near its ceiling of log 2 cannot tell better from worse
 
 
@@ -42,8 +43,7 @@ def informative(reading: Reading) -> bool:
 
 def clearly_better(a: Reading, b: Reading) -> bool:
     """Whether a's interval for JS lies wholly below b's."""
-    floor = 4 / a["samples"]  # near 0 the standard errors vanish, but the noise does not
-    gap = max(Z * (a["js_error"] + b["js_error"]), floor)
+    gap = max(Z * (a["js_error"] + b["js_error"]), _CRITIC_NOISE)
     return informative(a) and bool(a["js_seen"] + gap < b["js_seen"])
 
 

@@ -30,7 +30,7 @@ def with_defaults(
         )
     if settings.augment and not images:
         raise InputError("augment is for images, and this data is not; leave it out")
-    chosen = _for_images(encoding, rows, device) if images else _for_vectors(encoding, batch)
+    chosen = _for_images(encoding, rows, device) if images else _for_vectors(encoding, batch, rows)
     if images and settings.network == "mlp":
         chosen |= {"width": 256}
     gamma = 0.0 if settings.objective == "wasserstein" else natural_gamma(batch, rows)
@@ -40,19 +40,20 @@ def with_defaults(
     return replace(settings, **{k: v for k, v in chosen.items() if getattr(settings, k) is None})
 
 
-def _for_vectors(encoding: Encoding, batch: torch.Tensor) -> dict[str, Any]:
-    (d,) = encoding.shape
+def _for_vectors(encoding: Encoding, batch: torch.Tensor, rows: int) -> dict[str, Any]:
+    (d,), table = encoding.shape, encoding.kind == "table"
     noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))
     clustered = d <= 3 or spacing(batch) < _CLUSTERED * spacing(noise)
-    anchored = encoding.kind == "array" and clustered and d <= 32
+    anchored = not table and clustered and d <= 32
     return {
         "network": "anchored" if anchored else "mlp",
         "width": 64 if d <= 3 and anchored else 128 if d <= 40 else 256,
-        "latent_dim": d + 2 if encoding.kind == "table" else min(d + 2, 128),
+        "latent_dim": d + 2 if table else min(d + 2, 128),
         "batch_size": 256,
         "lr_g": 3e-4 if anchored else 1e-3,
         "lr_d": 3e-3,
-        "settle_after": 500 if anchored else 1000,
+        # A small table is nearly learned at the start, and a long run would learn it by heart.
+        "settle_after": 500 if anchored else min(max(rows // 4, 20), 1000) if table else 1000,
         "augment": 0.0,
     }
 

@@ -12,9 +12,9 @@ from gan_ratio.data.base import Data
 from gan_ratio.randomness import derive, seeded
 from gan_ratio.ratio.measure import FEWEST, TooFewSamples, measure
 from gan_ratio.ratio.memorising import Memorising
-from gan_ratio.ratio.regions import Regions
-from gan_ratio.ratio.tuned import Inputs, TunedCritic, tune
+from gan_ratio.ratio.tuned import TunedCritic
 from gan_ratio.runs.sampler import Sampler, as_critic_sees
+from gan_ratio.runs.scorer import Labelled, Scorer
 from gan_ratio.runs.split import Split
 from gan_ratio.training.augment import outscores
 
@@ -29,55 +29,46 @@ class Finisher:
     discriminator: nn.Module
     seed: int
 
-    def _real(self, data: Data, rows: np.ndarray, most: int, jitter: bool = False) -> Inputs:
+    def _real(self, data: Data, rows: np.ndarray, most: int) -> Labelled:
         part = data.subset(np.random.default_rng(0).permutation(rows)[:most])
-        encoding, classes = self.sampler.encoding, self.sampler.classes
-        x = encoding.to_network(encoding.encode(part.values, jitter))
-        return (x, classes.codes(part.labels)) if classes else (x,)
+        classes = self.sampler.classes
+        return part.values, classes.codes(part.labels) if classes else None
 
-    def _fake(self, n: int, purpose: str) -> Inputs:
+    def _fake(self, n: int, purpose: str) -> Labelled:
         """Rounded as they would be saved."""
-        values, y = self.sampler.values(n, derive(self.seed, purpose))
-        x = as_critic_sees(self.sampler.encoding, values)
-        return (x,) if y is None else (x, y)
+        return self.sampler.values(n, derive(self.seed, purpose))
 
     def _affordable(self, rows: int) -> int:
         return min(rows, max(2**25 // math.prod(self.sampler.encoding.shape), 256))
 
-    def critic(self, samples_trained: int, lr: float) -> dict[str, Any] | None:
+    def scorer(self, samples_trained: int, lr: float) -> dict[str, Any] | None:
         """The ratio for this very generator, at about 3% of the cost of training it."""
         if len(self.split.held_out) < FEWEST:
             return None
         half = 32 if self.data.kind == "image" else 128
         steps = int(np.clip(samples_trained // 25 // half, 150, 5000))
-        n = self._affordable(min(steps * half, 100_000))
-        real, fake = self._real(self.data, self.split.training, n), self._fake(n, "critic")
+        n = self._affordable(min(steps * half, 50_000))
+        real = self._real(self.data, self.split.training, n)
         p = self._real(self.split.source, self.split.held_out, min(n // 3, 5000))
-        q = self._fake(max(len(p[0]), 500), "calibration")
-        device = self.sampler.device
-
-        def batch() -> Inputs:
-            picks = [
-                [t[rows] for t in side]
-                for side in (real, fake)
-                for rows in [torch.randint(len(side[0]), (half,))]
-            ]
-            return tuple(torch.cat(pair).to(device) for pair in zip(*picks, strict=True))
-
-        with seeded(derive(self.seed, "tuning"), device):
-            critic = tune(self.discriminator, batch, steps, lr, p, q)
-        weights = {name: w.cpu() for name, w in critic.network.state_dict().items()}
-        regions = vars(Regions.fit(real[0])) if self.data.kind == "image" else None
-        return {"weights": weights, "scale": critic.scale, "bias": critic.bias, "regions": regions}
+        fake = self._fake(min(n, 10 * len(real[0])), "scorer")
+        sides = [real, fake, p, self._fake(max(len(p[0]), 500), "calibration")]
+        with seeded(derive(self.seed, "tuning"), self.sampler.device):
+            return Scorer.fit(
+                self.sampler.encoding, sides, self.discriminator, steps, half, lr
+            ).state()
 
     def overfitting(self) -> float | None:
         """How often the discriminator scores a training row above a held-out one."""
         if len(self.split.held_out) < FEWEST:
             return None
-        logit, most = TunedCritic(self.discriminator, 1, 0), self._affordable(1000)
-        seen = logit(*self._real(self.data, self.split.training, most, jitter=True))
-        unseen = logit(*self._real(self.split.source, self.split.held_out, most, jitter=True))
-        return float(outscores(torch.from_numpy(seen), torch.from_numpy(unseen)))
+
+        def logits(data: Data, rows: np.ndarray) -> Tensor:
+            values, y = self._real(data, rows, self._affordable(1000))
+            x = self.sampler.encoding.to_network(self.sampler.encoding.encode(values))
+            return torch.from_numpy(TunedCritic(self.discriminator, 1, 0)(x, y))
+
+        seen = logits(self.data, self.split.training)
+        return float(outscores(seen, logits(self.split.source, self.split.held_out)))
 
     def memorising(self) -> dict[str, Any] | None:
         split = self.split
@@ -93,7 +84,8 @@ class Finisher:
             seen = (as_critic_sees(self.sampler.encoding, data.take(part)) for part in parts)
             return torch.cat([x.flatten(1) @ projection for x in seen])
 
-        fake = self._fake(self._affordable(1000), "memorising")[0].flatten(1) @ projection
+        samples, _ = self._fake(self._affordable(1000), "memorising")
+        fake = as_critic_sees(self.sampler.encoding, samples).flatten(1) @ projection
         training = points(self.data, split.training[:: 1 + len(split.training) // 200_000])
         check = Memorising.of(fake, training, points(split.source, split.held_out[:50_000]))
         return asdict(check) | {"flagged": check.flagged}
@@ -114,7 +106,12 @@ class Finisher:
             )
             shared = final.holding(real).shared_encoding(final.holding(fake))
             try:
-                result = measure(shared.features(real), shared.features(fake), quick=True)
+                result = measure(
+                    shared.features(real),
+                    shared.features(fake),
+                    quick=True,
+                    table=final.kind == "table",
+                )
             except TooFewSamples:
                 continue
             found.append(result.to_dict() | {"label": classes.names[code], "samples": len(real)})

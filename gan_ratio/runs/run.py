@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import starmap
 from numbers import Integral
 from pathlib import Path
@@ -25,17 +25,14 @@ from gan_ratio.penalties import add_spectral_norm
 from gan_ratio.randomness import seeded
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
 from gan_ratio.ratio.refine import DRAWS, Refiner, Scored
-from gan_ratio.ratio.regions import Regions
-from gan_ratio.ratio.tuned import TunedCritic
 from gan_ratio.runs import folder
 from gan_ratio.runs.export import export
 from gan_ratio.runs.hardware import find_device
 from gan_ratio.runs.record import Record, load_weights, weights_of
-from gan_ratio.runs.sampler import Sampler, as_critic_sees
+from gan_ratio.runs.sampler import Sampler
+from gan_ratio.runs.scorer import Scorer
 
 log = logging.getLogger("gan_ratio")
-# Between images the ratio is extreme, and in full it picks for one tell-tale artefact alone.
-_IMAGE_STRENGTH = 0.5
 Batches = Iterator[tuple[Tensor, Tensor | None]]
 
 
@@ -104,7 +101,7 @@ class Run:
     ) -> tuple[Any, np.ndarray, float]:
         """Samples, their importance weights toward p (mean 1), and the effective sample size."""
         values, y = self.sampler.gathered(self._batches(n, seed, label, False, 1))
-        g = self._score(values, y)
+        g = self.scorer(values, y)
         weights = np.exp(g - g.max())
         weights /= weights.mean()
         return self.encoding.present(values), weights, float(n / np.square(weights).mean())
@@ -130,7 +127,7 @@ class Run:
         )
         y = None if y is None else y.expand(len(data))
         return np.concatenate(
-            [self._score(data.take(r), None if y is None else y[r]) for r in parts]
+            [self.scorer(data.take(r), None if y is None else y[r]) for r in parts]
         )
 
     def report(self, out: str | os.PathLike | None = None, rows_from: Any = None) -> Path:
@@ -175,14 +172,13 @@ class Run:
         )
 
     @cached_property
-    def critic(self) -> TunedCritic:
-        if not (saved := self.final.get("critic")):
+    def scorer(self) -> Scorer:
+        if not (saved := self.final.get("scorer")):
             cause = (
                 "too little held-out data" if self.final else "not finished; --resume finishes it"
             )
             raise InputError(f"{self.path} has no fitted ratio, since it has {cause}")
-        network = self._network("discriminator", saved["weights"])
-        return TunedCritic(network, saved["scale"], saved["bias"])
+        return Scorer.from_state(saved, self.encoding, partial(self._network, "discriminator"))
 
     def _piece(self, name: str) -> Any:
         if name in self.record.own and self._own[name] is None:
@@ -211,9 +207,6 @@ class Run:
             raise InputError(f"there are {len(codes)} labels for {n} items; give one, or one each")
         return codes
 
-    def _score(self, values: Values, y: Tensor | None) -> np.ndarray:
-        return self.critic(as_critic_sees(self.encoding, values), y)
-
     def _batches(self, n: int, seed: int | None, label: Any, refine: bool, draws: int) -> Batches:
         if not isinstance(n, Integral) or n < 1 or draws < 1:
             raise InputError(
@@ -228,17 +221,12 @@ class Run:
         return self._refined(int(n), seed, codes, draws)
 
     def _refined(self, n: int, seed: int, codes: Tensor | None, draws: int) -> Batches:
-        critic, refiner = self.critic, Refiner(np.random.default_rng(seed), draws)
-        saved = self.final["critic"]["regions"] if codes is None else None
-        regions = Regions(**saved) if saved else None
-        if regions:
-            refiner.shares = regions.shares.numpy()
-        strength = _IMAGE_STRENGTH if self.encoding.kind == "image" else 1.0
+        scorer, refiner = self.scorer, Refiner(np.random.default_rng(seed), draws)
+        if scorer.regions and codes is None:  # the shares are those of all classes together
+            refiner.shares = scorer.regions.shares.numpy()
 
         def scored(x: Tensor, y: Tensor | None) -> Scored:
-            seen = as_critic_sees(self.encoding, self.sampler.decode(x, y))
-            g = strength * critic(seen, y)
-            return (x, y), g, regions(seen) if regions else np.zeros(len(g), int)
+            return (x, y), *scorer.for_refining(self.sampler.decode(x, y), y, codes is None)
 
         drawn = starmap(scored, self.sampler.batches(None, seed, codes))
         for (x, y), rows in refiner.select(drawn, n):

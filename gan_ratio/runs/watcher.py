@@ -86,14 +86,14 @@ class Watcher(RatioMonitor):
             return
         step, generator = trainer.global_step, gan.averaged
         final: dict[str, Any] = {"step": step, "last": last, "weights": None}
-        if last and self.best and clearly_better(self.best["reading"], last):
-            generator = copy.deepcopy(generator)
-            generator.load_state_dict(self.best["weights"])
-            final |= {"step": self.best["reading"]["step"], "weights": self.best["weights"]}
+        with reported("Choosing the generator"):
+            if last and self.best and (earlier := self._earlier_if_better(gan, self.best, last)):
+                generator = earlier
+                final |= {"step": self.best["reading"]["step"], "weights": self.best["weights"]}
         sampler = self._sampler(gan, generator)
         finisher = Finisher(self.data, self.split, sampler, gan.discriminator, gan.seed)
         with reported("Fitting the ratio for refine and score"):
-            final["critic"] = finisher.critic(self._samples_trained, gan.recipe.lr_d)
+            final["scorer"] = finisher.scorer(self._samples_trained, gan.recipe.lr_d)
         if self.record.settings.monitor:
             with reported("The check for overfitting and memorising"):
                 final["overfitting"] = finisher.overfitting()
@@ -120,6 +120,18 @@ class Watcher(RatioMonitor):
             }
         )
         self.log_curves(trainer)
+
+    def _earlier_if_better(self, gan: Any, best: dict[str, Any], last: Reading) -> nn.Module | None:
+        """The best quick reading may be a lucky one, so thorough readings must agree."""
+        if not clearly_better(best["reading"], last):
+            return None
+        earlier = copy.deepcopy(gan.averaged)
+        earlier.load_state_dict(best["weights"])
+        looks = (
+            self._look(self.probe, self._sampler(gan, g), True) for g in (earlier, gan.averaged)
+        )
+        then, now = (as_reading(look.comparison, 0) for look in looks)
+        return earlier if clearly_better(then, now) else None
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"best": self.best}

@@ -98,7 +98,9 @@ class Probe:
                 real, real.shared_encoding(fake), self.options, self.features, self.tensors
             )
             p, q = space.of(real.values), space.of(fake.values)
-            result = measure(p, q, self.critic, self.seed, not thorough, steps, device)
+            result = measure(
+                p, q, self.critic, self.seed, not thorough, steps, device, real.kind == "table"
+            )
         return Look(replace(result, to_features=space, space=space.name), real, fake, space, rows)
 
 

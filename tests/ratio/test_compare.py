@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from gan_ratio import InputError, compare, frechet_distance
+from gan_ratio.ratio.stack import fit_stack
 
 NAMES = ("kl_forward", "kl_reverse", "js")
 
@@ -139,6 +140,14 @@ def test_a_seed_repeats_and_global_randomness_is_untouched(rng):
     assert states() == before
     assert compare(p, 2 * q, seed=3).to_dict() == first.to_dict()
     assert compare(p, 2 * q, seed=4).to_dict() != first.to_dict()
+
+
+def test_wild_logits_from_one_family_spoil_nothing(rng):
+    y = np.arange(2000) < 1000
+    good = rng.normal(np.where(y, 0.5, -0.5))[:, None]
+    wild = np.where(rng.random(2000) < 0.02, rng.normal(0, 1e7, 2000), 0)[:, None]
+    logits = {"wild": wild, "good": good}
+    assert np.abs(fit_stack(logits, y)(logits) - good[:, 0]).mean() < 0.1
 
 
 def test_a_module_as_critic_is_copied_not_trained(rng):

@@ -6,6 +6,7 @@ import torch
 from scipy.stats import kstest, norm
 
 from gan_ratio.ratio.diagnostics import PrecisionRecall
+from gan_ratio.ratio.forest import Forest
 from gan_ratio.ratio.memorising import Memorising
 from gan_ratio.ratio.plugin import missing_constant, plug_in
 from gan_ratio.ratio.readings import clearly_better, plateau
@@ -68,6 +69,16 @@ def test_copying_is_flagged_and_honesty_is_not(rng, d):
     assert Memorising.of(copies, training, held_out).copied > 0.9
     for honest in (normal(1000), normal(1000, 0.5), normal(1000, 1e-3), normal(1000) + 10):
         assert not Memorising.of(honest, training, held_out).flagged
+
+
+def test_a_forest_recovers_a_known_ratio_from_unequal_sizes(rng):
+    p, q, held_p, held_q = (
+        rng.normal(m, 1, (n, 2)) for m, n in ((0.5, 4000), (0, 12_000), (0.5, 3000), (0, 1000))
+    )
+    x = rng.normal(0.25, 0.7, (500, 2))
+    error = Forest.fit(p, q, held_p, held_q)(x) - (x.sum(1) / 2 - 0.25)
+    assert abs(error.mean()) < 0.07
+    assert error.std() < 0.2
 
 
 def readings(*values, samples=1000):

@@ -52,7 +52,7 @@ class TableEncoding(Encoding):
             x = np.concatenate([column.to_numbers(series) for series in both])
             columns.append(column)
             marginals.append(Marginal.fit(x, column.discrete))
-        return cls(_with_columns(schema, columns), marginals, Residuals.identity(1))
+        return cls(_with_columns(schema, columns), marginals, Residuals())
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -2,6 +2,9 @@
 
 F is piecewise linear through a few knots. A value that repeats owns a whole interval of F, and
 its rows are spread over that interval at random, so normal noise decodes to the same spikes.
+
+A column with no spikes is only scaled, or taken in logarithms. An exact F would copy every bump of
+its histogram into its relations with other columns, which are smooth in the values.
 """
 
 from dataclasses import dataclass
@@ -13,6 +16,8 @@ from scipy.special import ndtr, ndtri
 EVEN_KNOTS = 800
 TAIL_KNOTS = 200  # evenly spaced in z: a heavy tail would otherwise be one long straight line
 FEW_VALUES = 20
+SPIKE = 0.02  # of the rows, on one value
+SMOOTH_KNOTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +38,11 @@ class Marginal:
         once = counts == 1
         if not (discrete or (len(values) <= FEW_VALUES and once.mean() <= 0.5)):
             spans[once] = spans[once].mean(axis=1, keepdims=True)
-        if not discrete and len(values) > EVEN_KNOTS + TAIL_KNOTS:
+        spiky = counts.max() > SPIKE * counts.sum() + 1
+        if not (discrete or spiky) and len(values) > 3 * FEW_VALUES:
+            values, levels = _smooth_curve(present)
+            spans = np.stack([levels, levels], axis=1)
+        elif not discrete and len(values) > EVEN_KNOTS + TAIL_KNOTS:
             edge = ndtri(1 / counts.sum())
             tails = ndtr(np.linspace(edge, -edge, TAIL_KNOTS))
             kept = np.unique(np.searchsorted(upper, [*np.linspace(0, 1, EVEN_KNOTS), *tails]))
@@ -79,6 +88,22 @@ class Marginal:
         """The corners of F. A spike is as wide as the values that round to it."""
         half = 0.49 * self.step * (self.spans[:, 1] > self.spans[:, 0])
         return np.stack([self.knots - half, self.knots + half], axis=1).ravel(), self.spans.ravel()
+
+
+def _smooth_curve(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Knots and F for z linear in x or in log x, whichever is less skewed, with tails drawn in."""
+    low, middle, high = np.quantile(x, [0.02, 0.5, 0.98])
+    logarithmic = low > 0 and middle < (np.sqrt(low * high) + (low + high) / 2) / 2
+    # asinh is the logarithm where the data lies, and survives a stray zero.
+    scale = (lambda v: np.arcsinh(v / (low / 4))) if logarithmic else (lambda v: v)
+    u = (scale(np.array([x.min(), x.max()])) - scale(middle)) / ((scale(high) - scale(low)) / 4)
+    inside = u.clip(-2.5, 2.5)
+    steps = np.linspace(*(inside + np.arcsinh(u - inside)), SMOOTH_KNOTS)
+    inside = steps.clip(-2.5, 2.5)
+    knots = scale(middle) + (inside + np.sinh(steps - inside)) * (scale(high) - scale(low)) / 4
+    knots = np.sinh(knots) * low / 4 if logarithmic else knots
+    knots[[0, -1]] = x.min(), x.max()
+    return knots, ndtr(inside + 2.5 * np.tanh((steps - inside) / 2.5))
 
 
 def _uniform(rng: np.random.Generator | None, n: int) -> np.ndarray:

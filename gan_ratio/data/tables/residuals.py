@@ -1,6 +1,8 @@
 """Step two of the encoding: each score as a residual, given the scores before it.
 
-    x_j = (z_j - m_j) / exp(s_j),   with m_j and s_j sums of a curve of each z_i, i < j
+    x_j = N_j((z_j - m_j) / exp(s_j))
+
+m_j and s_j are sums of a curve of each z_i with i < j, and N_j maps to a standard normal.
 
 With straight lines for m and constants for s this is whitening. The curves also take out the thin,
 bent relations between columns, which a GAN is slow to learn and a critic is quick to see.
@@ -12,9 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-_ROWS, _FEATURES, _MOST_KNOTS = 30_000, 900, 48
+from gan_ratio.data.tables.quantiles import from_normal, normal_quantiles, to_normal
+
+_ROWS, _FEATURES, _MOST_KNOTS = 30_000, 800, 80
 _THINNEST = 0.02  # a residual thinner than this is mostly rounding, and not worth magnifying
-_TAIL = 3.0  # residuals are drawn in beyond this, so that one odd row cannot shake the training
 _BLOCK = 4096
 
 
@@ -24,15 +27,13 @@ class Residuals(nn.Module):
     knots: Tensor  # (K,), shared by all curves
     base: Tensor  # (2, D): the constants of m and s
     curves: Tensor  # (D, K, 2, D): what column i at knot k adds to m and s of each later column
+    shapes: Tensor  # the quantiles behind N
+    marginals: Tensor  # the quantiles of the scores themselves
 
-    def __init__(self, knots: Tensor, base: Tensor, curves: Tensor) -> None:
+    def __init__(self, **buffers: Tensor) -> None:
         super().__init__()
-        for name, tensor in (("knots", knots), ("base", base), ("curves", curves)):
-            self.register_buffer(name, tensor)
-
-    @classmethod
-    def identity(cls, d: int) -> Self:
-        return cls(torch.tensor([-6.0, 6.0]), torch.zeros(2, d), torch.zeros(d, 2, 2, d))
+        for name, tensor in buffers.items():
+            self.register_buffer(name, tensor.float())
 
     @classmethod
     def fit(cls, scores: np.ndarray) -> Self:
@@ -70,10 +71,12 @@ class Residuals(nn.Module):
         w_s, base_s, s = regress((size + 0.3 * size.mean(0) + _THINNEST / 2).log())
         if k == 2:  # too few rows for more than whitening
             w_s, base_s, s = w_s * 0, base_s * 0, s * 0
-        spread = ((z - m) / s.exp()).clamp(-8, 8).std(0, correction=0)
-        base_s += spread.maximum(_THINNEST / s.exp().mean(0)).log()
         curves = torch.stack([w_m, w_s], 1).view(d, k, 2, d)
-        return cls(knots.float(), torch.stack([base_m, base_s]).float(), curves.float())
+        shapes = normal_quantiles((z - m) / s.exp(), 2 + int(n**0.5 / 3))
+        # A residual that is all but zero keeps a little width, or it would be magnified endlessly.
+        shapes[:-1] += (_THINNEST / 4 / s.exp().mean(0))[:, None] * shapes[-1]
+        base, marginals = torch.stack([base_m, base_s]), normal_quantiles(z, min(257, 2 + n // 10))
+        return cls(knots=knots, base=base, curves=curves, shapes=shapes, marginals=marginals)
 
     def of(self, scores: np.ndarray) -> Tensor:
         """The residuals of (N, D) scores."""
@@ -81,12 +84,10 @@ class Residuals(nn.Module):
 
     def from_scores(self, z: Tensor) -> Tensor:
         m, s = sum((self._effect(j, z[:, j]) for j in range(z.shape[1])), self.base).unbind(1)
-        x = (z - m) / s.exp()
-        return x.clamp(-_TAIL, _TAIL) + torch.asinh(x - x.clamp(-_TAIL, _TAIL))
+        return to_normal((z - m) / s.exp(), self.shapes)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.nan_to_num().clamp(-20, 20)
-        x = x.clamp(-_TAIL, _TAIL) + torch.sinh(x - x.clamp(-_TAIL, _TAIL))
+        x = from_normal(x.nan_to_num(), self.shapes)
         effects, scores = self.base[None], []
         for j in range(x.shape[1]):
             scores.append((effects[:, 0, j] + effects[:, 1, j].exp() * x[:, j]).clamp(-6, 6))

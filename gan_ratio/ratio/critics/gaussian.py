@@ -16,10 +16,16 @@ _SPARSE_UP_TO = 200  # columns; beyond, only the dense fit is worth its cost
 
 
 def fit_gaussian(sample: Sample) -> Critic:
-    """Candidates: a fit to the columns as they are, then one to their ranks."""
+    """Candidates: a fit to the columns as they are, one to their ranks, and that one clipped."""
     views = (sample.standard, sample.ranks)
     fits = [(view, _fit(view(sample.x), sample.y)) for view in views]
-    return lambda x: np.stack([g(view(x)) for view, g in fits], axis=1)
+
+    def critic(x: np.ndarray) -> np.ndarray:
+        plain, ranked = (g(view(x)) for view, g in fits)
+        # Columns in an exact relation give vast logits, and one exception would outweigh the rest.
+        return np.stack([plain, ranked, ranked.clip(-3, 3)], axis=1)
+
+    return critic
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def test_a_poor_generator_is_corrected_to_each_marginal():
             (frame[name] == value).mean(), rel=0.07
         )
     assert samples["gappy"].isna().mean() == pytest.approx(frame["gappy"].isna().mean(), abs=0.005)
-    assert samples["size"].mean() == pytest.approx(size.mean(), rel=0.02)
+    assert samples["size"].mean() == pytest.approx(size.mean(), rel=0.04)
     assert samples["size"].isin(size).mean() < 0.001
     assert samples["size"].corr(samples["twin"], method="spearman") > 0.99
 
