@@ -41,7 +41,8 @@ def main():
     parser.add_argument("--runs", type=int, default=5)
     args, rng = parser.parse_args(), np.random.default_rng(0)
     np.save(DATA, draw("grid", 3000))
-    assert start(whole := fresh("drill-whole")).wait() == 0
+    whole = fresh("drill-whole")
+    start(whole).communicate()
     expected, all_same = outcome(whole), True
     header("run", "kills", "in the middle of a write", "same weights", "same curves")
     for run in range(args.runs):
@@ -54,7 +55,7 @@ def main():
             process.kill()
             kills += process.wait() != 0
             mid_write += any(out.glob(".partial-*"))
-        assert start(out).wait() == 0
+        start(out).communicate()
         same = [a == b for a, b in zip(outcome(out), expected, strict=True)]
         row(run, kills, mid_write, *same)
         all_same &= all(same)

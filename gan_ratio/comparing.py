@@ -56,6 +56,8 @@ def compare(
         folder.refuse_inputs(Path(report), [p, q])
     real = read(p, options)
     fake = read(q, options, like=real)
+    if (wider := real.widened_for(fake)) is not real:  # colour that only q has is a difference
+        real, fake = wider, read(q, options, like=wider)
     for name, side in (("p", real), ("q", fake)):
         say("\n".join([f"{name}: {side.describe()}", *side.notes]))
     check_yardsticks(yardsticks, real.kind)

@@ -100,6 +100,10 @@ class Data(ABC):
         labels = None if self.labels is None else self.labels[rows]
         return replace(self, values=self.take(rows), names=names, labels=labels)
 
+    def widened_for(self, other: Self) -> Self:
+        """This data in a form that loses nothing of `other`, which was read to match it."""
+        return self
+
     def holding(self, values: Values) -> Self:
         """Other values of the same form, such as a generator's."""
         return replace(self, values=values, names=None, labels=None)

@@ -153,8 +153,10 @@ def _from_table(source: Any, options: ReadOptions, like: Any) -> Data:
         raise InputError("this is a table, but images are expected; give a folder or an array")
     if kind != "array":
         return read_table(source, options, options.label, like)
+    notes: tuple[str, ...] = ()
     if isinstance(source, Path):
-        source = read_table(source, options, None, None).values
+        table = read_table(source, options, None, None)
+        source, notes = table.values, table.notes
     for name, column in source.items():
         if column.dtype.kind not in "biuf" or column.hasnans:
             raise InputError(
@@ -165,7 +167,8 @@ def _from_table(source: Any, options: ReadOptions, like: Any) -> Data:
     shape = getattr(like, "item_shape", ())
     if len(shape) > 1 and values.shape[1] == np.prod(shape):  # flattened, as `write` saves it
         values = values.reshape(-1, *shape)
-    return _from_array(values, None, options, like)
+    data = _from_array(values, None, options, like)
+    return replace(data, notes=notes + data.notes)
 
 
 def _from_array(

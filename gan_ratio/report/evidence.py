@@ -53,6 +53,8 @@ def gather_evidence(
         ),
     }
     if table:
+        # To know the rows again, if the user brings the table and asks to see them.
+        evidence["missed"]["hash"] = int(real.subset(missed_rows).row_hashes().sum())
         evidence["columns"] = [
             _side_by_side(
                 column.name, column.kind, real.values[column.name], fake.values[column.name]

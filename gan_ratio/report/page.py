@@ -64,9 +64,12 @@ def _render(evidence: dict[str, Any] | None, rows: Data | None, **context: Any) 
     if evidence:
         checks = plots.critic_checks(**evidence["calibration"], **evidence["precision_recall"])
         evidence = evidence | {"checks": plots.pixels(checks)}
-        if rows is not None:
+        if rows is not None and "hash" in evidence["missed"]:
             missed = np.array(evidence["missed"]["rows"])
-            if missed.max() >= len(rows):
+            if (
+                missed.max() >= len(rows)
+                or int(rows.subset(missed).row_hashes().sum()) != evidence["missed"]["hash"]
+            ):
                 raise InputError("these rows are not the run's held-out data; give the same file")
             evidence["missed"] = evidence["missed"] | shown_values(rows, missed)
     pages = Environment(

@@ -86,7 +86,8 @@ def _trend(readings: Sequence[Reading], latest: Reading) -> Verdict:
         return Verdict(
             "converged",
             f"The last {recent} readings, from step {readings[-recent]['step']:,}, are no better "
-            f"than the best before them, and {js}. More of the same training is unlikely to help.",
+            f"than the best before them, and {js}. As far as the probe can see, more of the same "
+            "training will not help.",
         )
     if len(usable) < 3:
         return Verdict("still improving", f"Too few readings are in range to show a plateau; {js}.")

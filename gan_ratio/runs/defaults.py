@@ -20,9 +20,17 @@ _AUGMENT_BELOW = 20_000  # images
 
 
 def with_defaults(
-    settings: Settings, encoding: Encoding, batch: torch.Tensor, rows: int, device: torch.device
+    settings: Settings,
+    encoding: Encoding,
+    batch: torch.Tensor,
+    rows: int,
+    device: torch.device,
+    own: bool,
 ) -> Settings:
-    """Fill in what was left open. `batch` is some of the training rows, in network space."""
+    """Fill in what was left open. `batch` is some of the training rows, in network space.
+
+    `own`: the user gave the generator, so the rates that suit ours do not apply.
+    """
     images = encoding.kind == "image"
     if settings.network not in (None, "mlp", *(("conv", "residual") if images else ("anchored",))):
         raise InputError(
@@ -30,9 +38,15 @@ def with_defaults(
         )
     if settings.augment and not images:
         raise InputError("augment is for images, and this data is not; leave it out")
-    chosen = _for_images(encoding, rows, device) if images else _for_vectors(encoding, batch, rows)
-    if images and settings.network == "mlp":
-        chosen |= {"width": 256}
+    network = settings.network or ("mlp" if own and not images else _network(encoding, batch))
+    chosen = (
+        _for_images(encoding, rows, device) if images else _for_vectors(encoding, network, rows)
+    )
+    chosen["network"] = network
+    if images and network == "mlp":
+        chosen |= {"width": 256, "lr_g": 1e-3}
+    if own:
+        chosen |= {"lr_g": 1e-3, "lr_d": 1e-3, "settle_after": 5000}
     gamma = 0.0 if settings.objective == "wasserstein" else natural_gamma(batch, rows)
     chosen |= {"r1": gamma, "r2": gamma, "steps": None if settings.minutes else DEFAULT_STEPS}
     # For small layers the casts cost more than bf16 saves.
@@ -40,13 +54,17 @@ def with_defaults(
     return replace(settings, **{k: v for k, v in chosen.items() if getattr(settings, k) is None})
 
 
-def _for_vectors(encoding: Encoding, batch: torch.Tensor, rows: int) -> dict[str, Any]:
-    (d,), table = encoding.shape, encoding.kind == "table"
+def _network(encoding: Encoding, batch: torch.Tensor) -> str:
+    if encoding.kind == "image":
+        return "conv" if max(encoding.shape[1:]) <= 64 else "residual"
     noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))
-    clustered = d <= 3 or spacing(batch) < _CLUSTERED * spacing(noise)
-    anchored = not table and clustered and d <= 32
+    (d,), clustered = encoding.shape, spacing(batch) < _CLUSTERED * spacing(noise)
+    return "anchored" if encoding.kind == "array" and (d <= 3 or (clustered and d <= 32)) else "mlp"
+
+
+def _for_vectors(encoding: Encoding, network: str, rows: int) -> dict[str, Any]:
+    (d,), table, anchored = encoding.shape, encoding.kind == "table", network == "anchored"
     return {
-        "network": "anchored" if anchored else "mlp",
         "width": 64 if d <= 3 and anchored else 128 if d <= 40 else 256,
         "latent_dim": d + 2 if table else min(d + 2, 128),
         "batch_size": 256,
@@ -61,7 +79,6 @@ def _for_vectors(encoding: Encoding, batch: torch.Tensor, rows: int) -> dict[str
 def _for_images(encoding: Encoding, rows: int, device: torch.device) -> dict[str, Any]:
     side, cpu = max(encoding.shape[1:]), device.type == "cpu"
     return {
-        "network": "conv" if side <= 64 else "residual",
         "width": (32 if encoding.shape[0] == 1 or side > 32 else 48) * (1 if cpu else 2),
         "latent_dim": 32 if encoding.shape[0] == 1 and side <= 32 else 64,
         "batch_size": 32 if cpu or side > 64 else 64,

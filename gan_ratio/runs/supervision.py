@@ -75,7 +75,7 @@ class Progress(pl.Callback):
             miniters=0,
             dynamic_ncols=True,
         )
-        self._due = 0.0
+        self._due = self.clock.seconds + 2  # by when the time left can be told
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
         if self.clock.seconds >= self._due:

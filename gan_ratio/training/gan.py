@@ -1,5 +1,6 @@
 """The GAN as a LightningModule."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, Self
@@ -200,6 +201,8 @@ class GAN(pl.LightningModule):
         return [ImpliedReadings(self.objective)]
 
     def on_fit_start(self) -> None:
+        # The average is in evaluation mode on purpose. Any other count is still worth the warning.
+        warnings.filterwarnings("ignore", f"Found {len(list(self.averaged.modules()))} module")
         if self.trainer.precision in ("16-mixed", "16-true"):
             raise InputError(
                 "float16 is not supported, since its loss scaling breaks gradient penalties; "
@@ -216,7 +219,7 @@ class GAN(pl.LightningModule):
         self._average = Average(self.averaged, self.generator, self.recipe.average)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        if self.recipe.schedule == "constant":  # and any scheduler of the user's has its way
+        if self.recipe.schedule == "constant":
             return
         factors = rate_factors(self.recipe, self.global_step, self._spent)
         for optimizer, factor in zip(self.trainer.optimizers, factors, strict=True):

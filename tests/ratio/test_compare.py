@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch import nn
 
 from gan_ratio import InputError, compare, frechet_distance
@@ -180,6 +181,13 @@ def test_images_are_rounded_alike_and_give_only_bounds(rng):
     assert same.p_value > 0.05
     assert same.kl_forward.status == "lower_bound"
     assert compare(real, other // 2).js.value > 0.6
+
+
+def test_colour_that_only_q_has_is_a_difference(rng):
+    grey = rng.integers(60, 200, (2, 60, 8, 8, 1)).repeat(3, -1)
+    tinted = grey[1] + [30, -20, 24]  # of the same brightness
+    p, q = ([Image.fromarray(x.astype(np.uint8)) for x in side] for side in (grey[0], tinted))
+    assert compare(p, q, critic="filters").p_value < 0.01
 
 
 def test_an_image_encoder_gets_channels_first_floats(rng):

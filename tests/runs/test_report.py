@@ -12,7 +12,7 @@ import torch
 from pytorch_lightning import Callback
 from torch import nn
 
-from gan_ratio import compare, load, train
+from gan_ratio import InputError, compare, load, train
 
 SMALL = {"quiet": True, "batch_size": 64, "width": 32}
 ATTACK = "<img src=x onerror=alert(1)>"
@@ -132,6 +132,8 @@ def test_a_table_shows_real_rows_only_when_asked(tmp_path, rng):
     assert not any(cell in run.report().read_text() for cell in cells)
     shown = run.report(tmp_path / "rows.html", table).read_text()
     assert all(cell in shown for cell in cells)
+    with pytest.raises(InputError, match="same file"):
+        run.report(rows_from=table[::-1])
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -1,12 +1,12 @@
 """A set of images that has been read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from gan_ratio.data.base import Data
-from gan_ratio.data.images.channels import NAMES
+from gan_ratio.data.images.channels import NAMES, convert_all
 from gan_ratio.data.images.encoding import ImageEncoding
 from gan_ratio.data.images.form import Form, show
 from gan_ratio.data.storage import chunks, hash_rows
@@ -18,6 +18,13 @@ class ImageData(Data):
 
     kind = "image"
     form: Form
+    had_channels: int = 0  # before any were dropped to match other data
+
+    def widened_for(self, other: Self) -> Self:
+        if other.had_channels <= self.form.channels:
+            return self
+        form = replace(self.form, channels=other.had_channels)
+        return replace(self, values=convert_all(self.values, form.channels), form=form)
 
     def describe(self) -> str:
         images = "image" if len(self) == 1 else "images"

@@ -39,7 +39,8 @@ def read_pixels(values: np.ndarray, options: ReadOptions, like: Form | None) -> 
         dtype=view.dtype.name,
         value_range=(black, white),
     )
-    return ImageData(values=channels.convert_all(pixels, count), form=form, notes=tuple(notes))
+    values = channels.convert_all(pixels, count)
+    return ImageData(values=values, form=form, had_channels=have, notes=tuple(notes))
 
 
 def _view(values: np.ndarray, options: ReadOptions) -> tuple[Axis | None, np.ndarray]:

@@ -138,7 +138,7 @@ def _finish(values: np.ndarray, seen: list[Size], like: Form | None, chosen: boo
     if count < 4 and not any(values[part].max() >= 16 for part in chunks(values)):
         notes.append("All the images are nearly black; rescale 12-bit data to fill its 16 bits.")
     form = Form(size=size, channels=count, source_size=sizes.common(seen))
-    return ImageData(values=values, form=form, notes=tuple(notes))
+    return ImageData(values=values, form=form, had_channels=have, notes=tuple(notes))
 
 
 def _reason(error: Exception) -> str:

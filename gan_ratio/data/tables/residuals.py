@@ -18,7 +18,7 @@ from gan_ratio.data.tables.quantiles import from_normal, normal_quantiles, to_no
 
 _ROWS, _FEATURES, _MOST_KNOTS = 30_000, 800, 80
 _THINNEST = 0.02  # a residual thinner than this is mostly rounding, and not worth magnifying
-_BLOCK = 4096
+_BLOCK, _GROUP = 4096, 16  # rows, and columns
 
 
 class Residuals(nn.Module):
@@ -41,11 +41,7 @@ class Residuals(nn.Module):
         n, d = z.shape
         k = int(np.clip(min(_FEATURES, n / 12) // d, 2, _MOST_KNOTS))
         knots = torch.special.ndtri(torch.linspace(0, 1, k).double()).clamp(-6, 6)
-        below, share = _place(knots, z)
-        hats = torch.zeros(n, d, k, dtype=z.dtype).scatter_(
-            2, below[..., None], 1 - share[..., None]
-        )
-        hats = hats.scatter_(2, below[..., None] + 1, share[..., None]).flatten(1)
+        hats = _hats(knots, z)
         centre = hats.mean(0)
         hats -= centre
         # A penalty on each curve's bends, and a far smaller one on its size.
@@ -83,23 +79,34 @@ class Residuals(nn.Module):
         return torch.cat([self.from_scores(z) for z in torch.from_numpy(scores).split(_BLOCK)])
 
     def from_scores(self, z: Tensor) -> Tensor:
-        m, s = sum((self._effect(j, z[:, j]) for j in range(z.shape[1])), self.base).unbind(1)
+        m, s = (self.base + self._effects(z, slice(None), slice(None))).unbind(1)
         return to_normal((z - m) / s.exp(), self.shapes)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = from_normal(x.nan_to_num(), self.shapes)
-        effects, scores = self.base[None], []
-        for j in range(x.shape[1]):
-            scores.append((effects[:, 0, j] + effects[:, 1, j].exp() * x[:, j]).clamp(-6, 6))
-            effects = effects + self._effect(j, scores[-1])
+        x, scores = from_normal(x.nan_to_num(), self.shapes), []
+        # Column by column, but all that came before a group acts on it in one product.
+        for start in range(0, x.shape[1], _GROUP):
+            group = slice(start, start + _GROUP)
+            effects = self.base[None, :, group]
+            if scores:
+                effects = effects + self._effects(torch.stack(scores, 1), slice(start), group)
+            for j, residual in enumerate(x[:, group].unbind(1)):
+                z = (effects[:, 0, j] + effects[:, 1, j].exp() * residual).clamp(-6, 6)
+                effects = effects + self._effects(
+                    z[:, None], slice(start + j, start + j + 1), group
+                )
+                scores.append(z)
         return torch.stack(scores, 1)
 
-    def _effect(self, j: int, z: Tensor) -> Tensor:
-        below, share = _place(self.knots, z)
-        return torch.lerp(self.curves[j][below], self.curves[j][below + 1], share[:, None, None])
+    def _effects(self, z: Tensor, of: slice, on: slice) -> Tensor:
+        """(N, 2, columns): what the scores z of some columns add to m and s of others."""
+        curves = self.curves[of, :, :, on].flatten(0, 1)
+        return (_hats(self.knots, z) @ curves.flatten(1)).unflatten(1, curves.shape[1:])
 
 
-def _place(knots: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
-    """The knot below each z, and how far z is toward the next."""
-    below = (torch.searchsorted(knots, z.contiguous()) - 1).clamp(0, len(knots) - 2)
-    return below, (z - knots[below]) / (knots[below + 1] - knots[below])
+def _hats(knots: Tensor, z: Tensor) -> Tensor:
+    """(N, D) to (N, D K): the weights that interpolate each column between the knots."""
+    below = (torch.searchsorted(knots, z.contiguous()) - 1).clamp(0, len(knots) - 2)[..., None]
+    share = (z[..., None] - knots[below]) / (knots[below + 1] - knots[below])
+    hats = z.new_zeros(*z.shape, len(knots)).scatter_(2, below, 1 - share)
+    return hats.scatter_(2, below + 1, share).flatten(1)

@@ -125,6 +125,13 @@ def test_a_poor_generator_is_corrected_to_each_marginal():
     assert samples["size"].corr(samples["twin"], method="spearman") > 0.99
 
 
+def test_a_wide_table_comes_back():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2000, 40)).cumsum(1).round(2)).add_prefix("c")
+    encoding = fit(frame)
+    pd.testing.assert_frame_equal(encoding.decode(encoding.encode(frame)), frame, atol=0.011)
+
+
 def test_network_space_is_white():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(np.exp(rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 3))))
