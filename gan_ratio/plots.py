@@ -62,18 +62,20 @@ def _span(*samples: np.ndarray, points: int) -> np.ndarray:
 
 
 def _on_a_line(p: np.ndarray, q: np.ndarray, log_ratio: LogRatio) -> Figure:
-    figure, (left, right) = panels(2)
+    figure = Figure((3.6, 4.4), dpi=100)
+    figure.subplots_adjust(left=0.17, right=0.96, bottom=0.1, top=0.93, hspace=0.3)
+    above, below = figure.subplots(2, sharex=True)
     x = _span(p, q, points=301)
     for sample, colour, label in ((p, DATA, "data p"), (q, MODEL, "generator q")):
         counts, edges = np.histogram(sample, x[::4])
         density = counts / len(sample) / np.diff(edges)
-        left.stairs(density, edges, fill=True, alpha=0.5, color=colour, label=label)
-    left.set(title="Densities", xlabel="x")
-    left.legend(frameon=False)
+        above.stairs(density, edges, fill=True, alpha=0.5, color=colour, label=label)
+    above.set(title="Densities")
+    above.legend(frameon=False, fontsize=8)
     g = log_ratio(x[:, None])
-    right.axhline(0, color=FAINT, linewidth=0.8)
-    right.plot(x, g, color=PROBE)
-    right.set(
+    below.axhline(0, color=FAINT, linewidth=0.8)
+    below.plot(x, g, color=PROBE)
+    below.set(
         title="log p/q (probe)", xlabel="x", ylim=np.clip([g.min() - 1, g.max() + 1], -10, 10)
     )
     return figure

@@ -27,6 +27,8 @@ class Space:
     options: ReadOptions
     encoder: Encoder | None = None
     tensors: bool = False  # the user gave a tensor, so a plain function gets tensors
+    # Fitted on other rows. A table's residuals lay bare the thin relations that critics miss.
+    fitted: Encoding | None = None
 
     @property
     def name(self) -> str:
@@ -34,10 +36,16 @@ class Space:
             return "data"
         return f"features of {getattr(self.encoder, '__name__', type(self.encoder).__name__)}"
 
+    @property
+    def feature_names(self) -> list[str]:
+        return self.encoding.feature_names + getattr(self.fitted, "coordinate_names", [])
+
     def __call__(self, source: Any) -> np.ndarray:
         return self.of(read(source, replace(self.options, label=None), like=self.first).values)
 
     def of(self, values: Values) -> np.ndarray:
+        if self.fitted is not None:
+            return np.c_[self.encoding.features(values), self.fitted.encode(values, jitter=False)]
         if self.encoder is None:
             return self.encoding.features(values)
         parts = [self._encode(values[i : i + _BATCH]) for i in range(0, len(values), _BATCH)]

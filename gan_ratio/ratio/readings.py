@@ -28,12 +28,12 @@ def scalars(reading: Reading) -> dict[str, float]:
         bound = estimate["status"] == "lower_bound"
         tagged |= {
             f"{name}/probe": estimate["value"],
-            f"interval/{name}_low": estimate["low"],
-            f"interval/{name}_high": estimate["value"] if bound else estimate["high"],
-            f"is_lower_bound/{name}": float(bound),
+            f"probe_interval/{name}_low": estimate["low"],
+            f"probe_interval/{name}_high": estimate["value"] if bound else estimate["high"],
+            f"probe_is_lower_bound/{name}": float(bound),
         }
     checks = reading["diagnostics"] | {k: reading[k] for k in ("p_value", "covered", "plausible")}
-    return tagged | {f"diagnostics/{name}": value for name, value in checks.items()}
+    return tagged | {f"probe_checks/{name}": value for name, value in checks.items()}
 
 
 def informative(reading: Reading) -> bool:

@@ -22,7 +22,7 @@ def with_columns(result: Comparison, real: Data, fake: Data, space: Space) -> Co
     if real.kind != "table" or space.encoder is not None:
         return result
     p, q = space.of(real.values), space.of(fake.values)
-    return replace(result, columns=column_importance(p, q, result, space.encoding.feature_names))
+    return replace(result, columns=column_importance(p, q, result, space.feature_names))
 
 
 def gather_evidence(

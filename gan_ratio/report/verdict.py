@@ -69,7 +69,8 @@ def _unmeasurable(reading: Reading) -> Verdict | None:
 
 def _dropping_modes(reading: Reading) -> Verdict | None:
     covered, plausible = reading["covered"], reading["plausible"]
-    if plausible - covered < 0.05 + 8 / reading["samples"]:
+    # Samples that are merely imperfect lower both alike.
+    if 1 - covered < 2.5 * (1 - plausible) + 0.04 + 8 / reading["samples"]:
         return None
     return Verdict(
         "dropping modes",

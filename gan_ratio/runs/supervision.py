@@ -86,7 +86,7 @@ class Progress(pl.Callback):
         metrics, parts = trainer.callback_metrics, [f"step {trainer.global_step:,}"]
         for name, title in (("kl_forward", "KL(p||q)"), ("js", "JS")):
             if f"{name}/probe" in metrics:
-                sign = ">=" if metrics[f"is_lower_bound/{name}"] else "="
+                sign = ">=" if metrics[f"probe_is_lower_bound/{name}"] else "="
                 parts.append(f"{title} {sign} {metrics[f'{name}/probe']:.3f}")
             elif f"{name}/implied" in metrics:
                 parts.append(f"implied {title} {metrics[f'{name}/implied']:.3f}")

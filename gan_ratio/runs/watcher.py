@@ -67,6 +67,8 @@ class Watcher(RatioMonitor):
         return Sampler(generator, gan.latent_dim, record.encoding, record.classes, gan.latents)
 
     def _look(self, probe: Probe, sampler: Sampler, thorough: bool) -> Look:
+        if self.data.kind == "table":
+            probe.fitted = self.record.encoding
         seed = derive(self.record.settings.seed, "reading", thorough)
 
         def sample(n: int) -> Data:

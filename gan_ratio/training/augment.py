@@ -73,7 +73,7 @@ class AdaptStrength(pl.Callback):
         step = _STRIDE if gap > _TARGET else -_STRIDE
         self.augment.strength = min(max(self.augment.strength + step, 0.0), STRONGEST)
         if trainer.global_step % (8 * _EVERY) == 0:
-            Board(trainer).scalars({"diagnostics/augment_strength": self.augment.strength})
+            Board(trainer).scalars({"training/augment_strength": self.augment.strength})
 
     def state_dict(self) -> dict[str, Any]:
         return {"strength": self.augment.strength}

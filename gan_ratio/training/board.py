@@ -46,7 +46,7 @@ class Board:
         Series = layout_pb2.MarginChartContent.Series
         charts = []
         for name in DIVERGENCES:
-            low, high = f"interval/{name}_low", f"interval/{name}_high"
+            low, high = f"probe_interval/{name}_low", f"probe_interval/{name}_high"
             series = [Series(value=f"{name}/probe", lower=low, upper=high)]
             series += [Series(value=t, lower=t, upper=t) for t in (f"{name}/{k}" for k in lines)]
             margin = layout_pb2.MarginChartContent(series=series)

@@ -11,6 +11,7 @@ import pytorch_lightning as pl
 from gan_ratio import plots
 from gan_ratio.errors import InputError
 from gan_ratio.modes import evaluating
+from gan_ratio.ratio.estimate import DIVERGENCES
 from gan_ratio.ratio.measure import Comparison
 from gan_ratio.ratio.readings import Reading, as_reading, plateau, scalars
 from gan_ratio.training.board import Board
@@ -135,11 +136,13 @@ class RatioMonitor(pl.Callback):
         self.readings.append(reading)
 
     def log_curves(self, trainer: pl.Trainer) -> None:
-        """The overlay as a picture too, which can mark the lower bounds."""
+        """The overlays as pictures too, which can mark the lower bounds."""
         if self.readings and (board := Board(trainer)).writers:
             with reported("A picture"):
-                figure = plots.curves(self.readings, implied_history(trainer))
-                board.picture("divergences", plots.pixels(figure))
+                for name in DIVERGENCES:  # one each, since TensorBoard's cards are narrow
+                    figure, (ax,) = plots.panels(1, 3.6)
+                    plots.curve(ax, name, self.readings, implied_history(trainer))
+                    board.picture(f"overlay/{name}", plots.pixels(figure))
 
     def state_dict(self) -> dict[str, Any]:
         return {"readings": self.readings}

@@ -11,7 +11,7 @@ from pytorch_lightning.utilities.seed import isolate_rng
 from torch.utils.data import DataLoader
 
 from gan_ratio import plots
-from gan_ratio.data.base import Data, joined
+from gan_ratio.data.base import Data, Encoding, joined
 from gan_ratio.data.images.grid import grid
 from gan_ratio.data.images.layout import RANGES
 from gan_ratio.data.options import ReadOptions
@@ -77,6 +77,7 @@ class Probe:
         self.options, self.tensors = replace(options, label=None), torch.is_tensor(source)
         self.samples, self.batch_size = samples, batch_size
         self.critic, self.features, self.seed = critic, features, seed
+        self.fitted: Encoding | None = None  # see `Space`
 
     def read(self, sample: Sampler, thorough: bool = False) -> Comparison:
         """One reading of `sample(n)`. The global random streams are left as they were."""
@@ -95,7 +96,12 @@ class Probe:
             sizes = np.diff([*range(0, n, self.batch_size), n]).tolist()
             fake = read(joined([sample(size) for size in sizes]), self.options, like=real)
             space = Space(
-                real, real.shared_encoding(fake), self.options, self.features, self.tensors
+                real,
+                real.shared_encoding(fake),
+                self.options,
+                self.features,
+                self.tensors,
+                self.fitted,
             )
             p, q = space.of(real.values), space.of(fake.values)
             result = measure(

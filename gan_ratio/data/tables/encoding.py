@@ -1,6 +1,6 @@
 """The reversible map between a table and the networks' space.
 
-frame --marginals--> normal scores --residuals--> network space
+frame --marginals--> scores --links--> scores --residuals--> network space
 """
 
 import copy
@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from gan_ratio.data.base import Encoding, Kind
 from gan_ratio.data.tables.columns import Column, Schema, factorize
 from gan_ratio.data.tables.features import Features
+from gan_ratio.data.tables.links import Link, fit_links
 from gan_ratio.data.tables.marginals import Marginal
 from gan_ratio.data.tables.renormalise import Renormalise
 from gan_ratio.data.tables.residuals import Residuals
@@ -28,17 +29,21 @@ from gan_ratio.options import unknown
 class TableEncoding(Encoding):
     kind: ClassVar[Kind] = "table"
 
-    def __init__(self, schema: Schema, marginals: list[Marginal], residuals: Residuals) -> None:
+    def __init__(
+        self, schema: Schema, marginals: list[Marginal], links: list[Link], residuals: Residuals
+    ) -> None:
         self.schema = schema
         self.marginals = marginals  # one for each of schema.modelled
-        self.residuals = residuals
+        self.links, self.residuals = links, residuals
         self._features = Features(schema.modelled, marginals)
 
     @classmethod
     def fit(cls, schema: Schema, frame: pd.DataFrame) -> Self:
         columns, marginals = fit_marginals(schema.modelled, frame)
-        residuals = Residuals.fit(to_scores(columns, marginals, frame))
-        return cls(_with_columns(schema, columns), marginals, residuals)
+        links = fit_links(marginals, to_scores(columns, marginals, frame, jitter=False))
+        encoding = cls(_with_columns(schema, columns), marginals, links, Residuals())
+        encoding.residuals = Residuals.fit(encoding._scores(frame))
+        return encoding
 
     @classmethod
     def pooled(cls, schema: Schema, p: pd.DataFrame, q: pd.DataFrame) -> Self:
@@ -52,15 +57,20 @@ class TableEncoding(Encoding):
             x = np.concatenate([column.to_numbers(series) for series in both])
             columns.append(column)
             marginals.append(Marginal.fit(x, column.discrete))
-        return cls(_with_columns(schema, columns), marginals, Residuals())
+        return cls(_with_columns(schema, columns), marginals, [], Residuals())
 
     @property
     def shape(self) -> tuple[int, ...]:
         return (self.residuals.base.shape[1],)
 
     def encode(self, values: pd.DataFrame, jitter: bool = True) -> Tensor:
+        return self.residuals.of(self._scores(values, jitter))
+
+    def _scores(self, values: pd.DataFrame, jitter: bool = True) -> np.ndarray:
         z = to_scores(self.schema.modelled, self.marginals, values, jitter)
-        return self.residuals.of(z)
+        for link in reversed(self.links):
+            z[:, link.child] = link.condition(z)
+        return z
 
     def decode(self, x: Tensor) -> pd.DataFrame:
         """Every column but the label, which `with_labels` puts back."""
@@ -88,13 +98,22 @@ class TableEncoding(Encoding):
     def feature_names(self) -> list[str]:
         return self._features.names
 
+    @property
+    def coordinate_names(self) -> list[str]:
+        """The column behind each coordinate of network space."""
+        pairs = zip(self.schema.modelled, self.marginals, strict=True)
+        return [str(column.name) for column, marginal in pairs for _ in range(marginal.width)]
+
     def output_layer(self) -> nn.Module:
         """Gives normal scores. `from_scores` turns those into a frame."""
         return self.residuals
 
     def from_scores(self, z: Tensor) -> pd.DataFrame:
         """The rest of `decode`, for the output of an exported generator."""
-        return from_scores(self.schema.modelled, self.marginals, z.detach().cpu().double().numpy())
+        scores = np.array(z.detach().cpu().numpy(), float)
+        for link in self.links:
+            scores[:, link.child] = link.restore(scores)
+        return from_scores(self.schema.modelled, self.marginals, scores)
 
     def write(self, batches: Iterable[pd.DataFrame], n: int, out: Path) -> None:
         write_table(batches, n, out, self.schema)
@@ -103,6 +122,7 @@ class TableEncoding(Encoding):
         state = {
             "schema": self.schema.state(),
             "marginals": [vars(marginal) for marginal in self.marginals],
+            "links": [vars(link) for link in self.links],
             "residuals": dict(self.residuals.state_dict()),
         }
         return _convert(state, np.ndarray, torch.tensor)
@@ -112,7 +132,8 @@ class TableEncoding(Encoding):
         residuals = Residuals(**state["residuals"])
         state = _convert(state, Tensor, lambda tensor: tensor.cpu().numpy())
         marginals = [Marginal(**marginal) for marginal in state["marginals"]]
-        return cls(Schema.from_state(state["schema"]), marginals, residuals)
+        links = [Link(**link) for link in state["links"]]
+        return cls(Schema.from_state(state["schema"]), marginals, links, residuals)
 
 
 def _with_columns(schema: Schema, columns: list[Column]) -> Schema:

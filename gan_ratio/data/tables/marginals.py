@@ -39,6 +39,8 @@ class Marginal:
         if not (discrete or (len(values) <= FEW_VALUES and once.mean() <= 0.5)):
             spans[once] = spans[once].mean(axis=1, keepdims=True)
         spiky = counts.max() > SPIKE * counts.sum() + 1
+        # Values that keep recurring, on no grid, could not be found again by rounding.
+        spiky |= not step and once.mean() < 0.5
         if not (discrete or spiky) and len(values) > 3 * FEW_VALUES:
             values, levels = _smooth_curve(present)
             spans = np.stack([levels, levels], axis=1)
@@ -57,6 +59,13 @@ class Marginal:
     @property
     def median(self) -> float:
         return float(self.knots[np.argmax(self.spans[:, 1] >= 0.5)])
+
+    def level_edges(self) -> list[np.ndarray | None]:
+        """For each coordinate, where F passes from one value to the next, if it is all spikes."""
+        if self.missing_rate:  # the value's coordinate is then noise in some rows
+            return [None, np.array([0, 1 - self.missing_rate, 1])]
+        spikes = np.isclose(np.diff(self.spans).sum(), 1, rtol=0, atol=1e-9)
+        return [np.append(0, self.spans[:, 1]) if spikes else None]
 
     def encode(self, x: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """(N,) values as (N, width) normal scores. With no `rng`, ties go to their middle."""

@@ -132,6 +132,24 @@ def test_a_wide_table_comes_back():
     pd.testing.assert_frame_equal(encoding.decode(encoding.encode(frame)), frame, atol=0.011)
 
 
+def test_exact_relations_between_discrete_columns_survive_any_noise():
+    rng = np.random.default_rng(0)
+    town, gap = rng.integers(60, size=3000), rng.random(3000) < 0.2
+    frame = pd.DataFrame(
+        {
+            "county": [f"c{t * 7 % 11}" for t in town],
+            "town": [f"t{t}" for t in town],
+            "a": np.where(gap, np.nan, rng.normal(size=3000).round(2)),
+            "b": np.where(gap, np.nan, rng.normal(size=3000).round(2)),
+        }
+    )
+    encoding = fit(frame)
+    pd.testing.assert_frame_equal(encoding.decode(encoding.encode(frame)), frame)
+    samples = encoding.decode(noise(encoding, 5000))
+    assert set(samples.county + samples.town) == set(frame.county + frame.town)
+    assert samples.a.isna().equals(samples.b.isna())
+
+
 def test_network_space_is_white():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(np.exp(rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 3))))
