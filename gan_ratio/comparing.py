@@ -18,6 +18,7 @@ from gan_ratio.randomness import seeded
 from gan_ratio.ratio.critics.families import CriticChoice
 from gan_ratio.ratio.measure import Comparison, measure
 from gan_ratio.report.evidence import gather_evidence, with_columns
+from gan_ratio.report.page import comparison_page
 from gan_ratio.runs import folder
 from gan_ratio.runs.hardware import find_device
 from gan_ratio.yardsticks import check_yardsticks, measure_yardsticks
@@ -69,8 +70,6 @@ def compare(
     result = replace(result, to_features=space, space=space.name, yardsticks=extra)
     result = with_columns(result, real, fake, space)
     if report:
-        from gan_ratio.report.page import comparison_page
-
         evidence = gather_evidence(result, real, fake, space, np.arange(len(real)), show_rows)
         names = [
             Path(s).name if isinstance(s, str | os.PathLike) else n for s, n in ((p, "p"), (q, "q"))

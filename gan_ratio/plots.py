@@ -1,5 +1,7 @@
 """Arrays to figures."""
 
+import base64
+import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 LogRatio = Callable[[np.ndarray], np.ndarray]
 DATA, MODEL, PROBE, FAINT = "#0072b2", "#d55e00", "#009e73", "#999999"
@@ -28,6 +31,13 @@ def pixels(figure: Figure) -> np.ndarray:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
+
+
+def data_url(image: Any) -> str:
+    """(H, W, C) uint8 pixels as a PNG that a page can hold."""
+    image, file = np.asarray(image), io.BytesIO()
+    Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image).save(file, "PNG")
+    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
 
 
 def two_samples(p: np.ndarray, q: np.ndarray, log_ratio: LogRatio) -> Figure:

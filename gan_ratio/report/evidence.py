@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from gan_ratio import plots
 from gan_ratio.data.base import Data
 from gan_ratio.data.space import Space
 from gan_ratio.ratio.measure import Comparison, column_importance
@@ -62,11 +63,9 @@ def gather_evidence(
             for column in real.schema.modelled[:_COLUMNS]  # type: ignore[attr-defined]
         ]
     elif real.kind == "array":
-        from gan_ratio import plots
-
         p, q = (space.of(side.values[:5000]) for side in (real, fake))
         picture = plots.pixels(plots.two_samples(p, q, result.fit.log_ratio))
-        evidence["picture"] = torch.tensor(picture)
+        evidence["picture"] = plots.data_url(picture)
     return evidence
 
 

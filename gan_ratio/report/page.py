@@ -1,14 +1,11 @@
 """One self-contained HTML page. Users' text is escaped, and the page runs no script."""
 
-import base64
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
-from PIL import Image
 
 from gan_ratio import plots
 from gan_ratio.data.base import Data
@@ -75,11 +72,5 @@ def _render(evidence: dict[str, Any] | None, rows: Data | None, **context: Any) 
     pages = Environment(
         loader=PackageLoader("gan_ratio", "report"), autoescape=True, trim_blocks=True
     )
-    pages.filters |= {"png": _png, "estimate": Estimate.from_dict}
+    pages.filters |= {"png": plots.data_url, "estimate": Estimate.from_dict}
     return pages.get_template("page.html").render(evidence=evidence, titles=plots.TITLES, **context)
-
-
-def _png(pixels: Any) -> str:
-    pixels, file = np.asarray(pixels), io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(file, "PNG")
-    return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()

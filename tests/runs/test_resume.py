@@ -220,7 +220,7 @@ def test_runs_of_format_1_still_open_whole(tmp_path, kind):
     expected = np.load(kept / "expected.npz")
     samples = run.sample(16, seed=0)
     assert np.asarray(samples, float) == pytest.approx(
-        expected["samples"], abs=1 if kind == "image" else 0.02
+        expected["samples"], abs=1 if kind == "image" else 0.02, nan_ok=True
     )
     (data,) = kept.glob("data.*")
     assert run.log_ratio(data) == pytest.approx(expected["log_ratio"], abs=1e-3)

@@ -25,7 +25,7 @@ def enable_heic(example: str) -> None:
         from pillow_heif import register_heif_opener
     except ImportError:
         raise InputError(
-            f"{example} is a HEIC image, which needs an extra: pip install 'gan-ratio[heic]'"
+            f"{example} is a HEIC image, which needs the heic extra: pip install pillow-heif"
         ) from None
     register_heif_opener()
 
