@@ -1,6 +1,7 @@
 """Every setting of `train`. Each is a keyword, a flag and a key in a config file."""
 
 import dataclasses
+import json
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -76,17 +77,13 @@ def gather(config: str | Path | None, keywords: Mapping[str, Any]) -> dict[str, 
 
 def _read_config(path: Path) -> dict[str, Any]:
     import yaml
-    from charset_normalizer import from_bytes
 
+    parsers: dict[str, Any] = {".toml": lambda raw: tomllib.loads(raw.decode("utf-8-sig")), ".json": json.loads}
     try:
-        text = str(from_bytes(path.read_bytes()).best() or "\0") if path.stat().st_size else ""
-        # JSON is YAML, but for its tabs.
-        values = (
-            tomllib.loads(text) if path.suffix == ".toml" else yaml.safe_load(text.expandtabs())
-        )
+        values = parsers.get(path.suffix.lower(), yaml.safe_load)(path.read_bytes())
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, yaml.YAMLError) as error:
+    except (ValueError, yaml.YAMLError) as error:
         raise InputError(
             f"the config {path} is not valid: {' '.join(str(error).split())}"
         ) from None
