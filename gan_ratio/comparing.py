@@ -48,6 +48,7 @@ def compare(
         say: is told what was read.
         reading: the fields of `ReadOptions`.
     """
+    seed = int(seed) % 2**63
     options, where = build(ReadOptions, reading), find_device(device)
     if options.label is not None:
         raise InputError(
@@ -62,10 +63,16 @@ def compare(
     for name, side in (("p", real), ("q", fake)):
         say("\n".join([f"{name}: {side.describe()}", *side.notes]))
     check_yardsticks(yardsticks, real.kind)
-    space = Space(real, real.shared_encoding(fake), options, features, torch.is_tensor(p))
-    with seeded(seed % 2**63, where):
+    space = Space(
+        real,
+        real.shared_encoding(fake),
+        options,
+        features,
+        p.device if torch.is_tensor(p) else None,
+    )
+    with seeded(seed, where):
         x_p, x_q = space.of(real.values), space.of(fake.values)
-        result = measure(x_p, x_q, critic, seed % 2**63, device=where)
+        result = measure(x_p, x_q, critic, seed, device=where)
         extra = measure_yardsticks(yardsticks, real.values, fake.values, x_p, x_q, where)
     result = replace(result, to_features=space, space=space.name, yardsticks=extra)
     result = with_columns(result, real, fake, space)

@@ -44,4 +44,6 @@ def add_spectral_norm(network: nn.Module) -> None:
     for layer in list(network.modules()):
         linear = isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d)
         if linear and not parametrize.is_parametrized(layer):
+            if not layer.weight.any():  # type: ignore[operator]
+                layer.reset_parameters()  # type: ignore[operator]  # zero has no norm to divide by
             parametrizations.spectral_norm(layer)

@@ -26,7 +26,7 @@ class Space:
     encoding: Encoding
     options: ReadOptions
     encoder: Encoder | None = None
-    tensors: bool = False  # the user gave a tensor, so a plain function gets tensors
+    device: torch.device | None = None  # of the user's tensor; a plain function then gets tensors
     # Fitted on other rows. A table's residuals lay bare the thin relations that critics miss.
     fitted: Encoding | None = None
 
@@ -63,10 +63,10 @@ class Space:
         assert encoder is not None
         if isinstance(encoder, nn.Module):
             with evaluating(encoder):
-                weight = next(encoder.parameters(), torch.empty(0))
+                weight = next(encoder.parameters(), torch.empty(0, device=self.device))
                 out = encoder(self._for_module(values, given).to(weight))
         else:
-            out = encoder(torch.tensor(given) if self.tensors else given)
+            out = encoder(torch.tensor(given, device=self.device) if self.device else given)
         out = out.cpu().double() if isinstance(out, torch.Tensor) else out
         return np.asarray(out, dtype=float).reshape(len(out), -1)
 

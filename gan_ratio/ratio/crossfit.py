@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 
 from gan_ratio.ratio.critics.base import Critic, Family, Sample
-from gan_ratio.ratio.critics.gaussian import looks_normal
+from gan_ratio.ratio.critics.gaussian import both_normal
 from gan_ratio.ratio.folds import K, assign_folds
 from gan_ratio.ratio.stack import Stack, fit_stack
 
@@ -95,7 +95,7 @@ def cross_fit(
         stacks[k] = stack = fit_stack(
             {name: np.vstack([logits[each][name] for each in inner]) for name in families},
             np.concatenate([y[fold == j] for _, j in inner]),
-            "gaussian" in families and all(looks_normal(x[s & (fold != k)]) for s in (y, ~y)),
+            "gaussian" in families and both_normal(x[y & (fold != k)], x[~y & (fold != k)]),
         )
         readings = np.array([stack(logits[i, k]) for i, _ in inner])
         g[fold == k] = readings.mean(0)

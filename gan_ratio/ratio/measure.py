@@ -11,7 +11,7 @@ from gan_ratio.errors import InputError
 from gan_ratio.randomness import CPU
 from gan_ratio.ratio import divergences
 from gan_ratio.ratio.critics.families import CriticChoice, choose_families
-from gan_ratio.ratio.critics.gaussian import looks_normal, moment_error
+from gan_ratio.ratio.critics.gaussian import both_normal, moment_error
 from gan_ratio.ratio.crossfit import (
     ALL_PAIRS,
     ONE_PAIR,
@@ -23,13 +23,12 @@ from gan_ratio.ratio.crossfit import (
     cross_fit,
 )
 from gan_ratio.ratio.diagnostics import Diagnostics, PrecisionRecall
+from gan_ratio.ratio.doubts import doubt_of_all, doubt_of_kl
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
 from gan_ratio.ratio.folds import records
 
 FEWEST = 20  # distinct samples a side, below which the folds cannot be filled
-ENOUGH = 100  # below which a critic that finds nothing proves nothing
 MOST_COLUMNS = 8192
-_DISAGREE = "critics trained on different parts of the samples disagree; more would reveal more"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +81,7 @@ def measure(
     `quick` fits fewer critics on fewer rows. `steps` limits a network to one fit of that length.
     `table`: the rows are a table's, whose thin relations a quick critic cannot be trusted to see.
     """
+    p, q = _alike(p, q)
     x, y = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p)
     if x.ndim == 2 and x.shape[1] > MOST_COLUMNS:
         raise InputError(
@@ -97,24 +97,28 @@ def measure(
     images = x.ndim == 4
     plan = _plan(len(x), images, quick or steps is not None)
     chosen = critic
-    if quick and critic == "auto" and not images and looks_normal(p) and looks_normal(q):
+    if quick and critic == "auto" and not images and both_normal(p, q):
         chosen = "gaussian"
     steps = steps or int(np.clip(12 * np.sqrt(len(x)), 200, 4000))
     families = choose_families(chosen, x, quick, steps, device)
     # The caller may be in the middle of an evaluation, or of a mixed-precision step.
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False):
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+    ):
         most = 3000 if quick and chosen != "gaussian" else 200_000
         fit = cross_fit(x, y, record, families, plan, seed, most)
 
     held = fit.held_out
-    doubt = _doubt(x, min(n_p, n_q), fit)
+    doubt = doubt_of_all(x, min(n_p, n_q), fit)
     if table and quick and not fit.parametric:
         doubt = doubt or "a quick critic sees only part of a table's differences"
     slack = 0.15 if quick else 0.0
     trusted = fit.parametric and critic == "gaussian"
 
     def kl(held: HeldOut, p: np.ndarray, q: np.ndarray, names: str) -> Estimate:
-        reason = doubt or ("" if trusted else _doubt_of_kl(held, fit.parametric, *names))
+        reason = doubt or ("" if trusted else doubt_of_kl(held, fit.parametric, *names))
         if reason:
             return Estimate.at_least(divergences.kl_lower_bound(held), reason)
         if fit.parametric:
@@ -135,6 +139,17 @@ def measure(
     )
 
 
+def _alike(p: np.ndarray, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Round both sides of a column to float32 if one has been, or 0.1 would differ from 0.1."""
+    if p.ndim != 2:
+        return p, q
+    with np.errstate(over="ignore"):
+        single_p, single_q = p.astype(np.float32), q.astype(np.float32)
+    rounded = (single_p == p).all(0) | (single_q == q).all(0)
+    rounded &= np.isfinite(single_p).all(0) & np.isfinite(single_q).all(0)
+    return np.where(rounded, single_p, p), np.where(rounded, single_q, q)
+
+
 class TooFewSamples(InputError):
     pass
 
@@ -143,54 +158,3 @@ def _plan(rows: int, images: bool, brief: bool) -> Plan:
     if images:
         return ONE_PAIR if brief else THREE_PAIRS
     return ALL_PAIRS if rows <= 2500 and not brief else RING
-
-
-def _doubt(x: np.ndarray, samples: int, fit: CrossFit) -> str:
-    """Why the critic may have missed much of the difference, if there is a reason."""
-    if x.ndim == 4:
-        return "on raw images a critic sees only part of any difference"
-    if samples < ENOUGH:
-        return f"{samples} samples are too few for a critic to find every difference"
-    if not fit.parametric and (x.shape[1] > 256 or samples < 5 * x.shape[1]):
-        return f"a critic cannot find every difference in {x.shape[1]} columns from these samples"
-    if list(fit.critics[0]) == ["gaussian"] and not fit.parametric:
-        return "the samples are not normal, so the Gaussian critic sees only part of the difference"
-    seen, error = divergences.js_as_seen(fit.held_out)
-    if seen < -0.01 - 4 * error:
-        return "the critic did worse than chance"
-    # In many columns, critics that differ this much have only begun to learn what is there.
-    unsettled = fit.held_out.noise.mean() > 0.5 * seen > 1.5 * error
-    if unsettled and x.shape[1] > 8 and not fit.parametric:
-        return _DISAGREE
-    return ""
-
-
-def _doubt_of_kl(held: HeldOut, parametric: bool, p: str, q: str) -> str:
-    if divergences.out_of_reach(held, parametric):
-        return f"{divergences.beyond(held):.1%} of {p} lies where {q} has no samples"
-    if held.noise[held.y].mean() > 0.15 + 0.05 * held.g[held.y].mean():
-        return _DISAGREE
-    return ""
-
-
-def column_importance(
-    p: np.ndarray, q: np.ndarray, result: Comparison, names: list[str]
-) -> dict[str, float]:
-    """The JS that the critic loses when a column is shuffled, largest first.
-
-    p and q are the rows behind `result`, and `names` gives the column of each feature.
-    """
-    x, y, fit = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p), result.fit
-    columns, rng = list(dict.fromkeys(names)), np.random.default_rng(0)
-    rows = rng.permutation(np.flatnonzero(fit.fold == 0))[: max(500, 30_000 // len(columns))]
-    x, y = x[rows], y[rows]
-
-    def seen(x: np.ndarray) -> float:
-        g = fit.log_ratio(x, fold=0)
-        return divergences.js_as_seen(HeldOut(g, y, rows, np.zeros(len(g))))[0]
-
-    whole, shuffled = seen(x), x[rng.permutation(len(x))]
-    lost = {c: whole - seen(np.where(np.array(names) == c, shuffled, x)) for c in columns}
-    return {
-        c: float(np.clip(lost[c], 0, max(whole, 0))) for c in sorted(lost, key=lambda c: -lost[c])
-    }

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gan_ratio.ratio.divergences import Z, js_as_seen
+from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.estimate import DIVERGENCES
-from gan_ratio.ratio.measure import ENOUGH, Comparison
+from gan_ratio.ratio.measure import Comparison
 
 # Primitives only, so that it can live in a checkpoint.
 Reading = dict[str, Any]

@@ -12,7 +12,8 @@ import torch
 from gan_ratio import plots
 from gan_ratio.data.base import Data
 from gan_ratio.data.space import Space
-from gan_ratio.ratio.measure import Comparison, column_importance
+from gan_ratio.ratio.columns import column_importance
+from gan_ratio.ratio.measure import Comparison
 
 _SHOWN = {"image": 16, "array": 8, "table": 8}
 _COLUMNS, _BINS = 60, 12
@@ -23,7 +24,7 @@ def with_columns(result: Comparison, real: Data, fake: Data, space: Space) -> Co
     if real.kind != "table" or space.encoder is not None:
         return result
     p, q = space.of(real.values), space.of(fake.values)
-    return replace(result, columns=column_importance(p, q, result, space.feature_names))
+    return replace(result, columns=column_importance(p, q, result.fit, space.feature_names))
 
 
 def gather_evidence(

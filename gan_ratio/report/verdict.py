@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.estimate import Estimate
-from gan_ratio.ratio.measure import ENOUGH
 from gan_ratio.ratio.readings import SATURATED, Reading, informative, plateau
 
 _OVERFIT = 0.7

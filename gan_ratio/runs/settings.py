@@ -78,7 +78,10 @@ def gather(config: str | Path | None, keywords: Mapping[str, Any]) -> dict[str, 
 def _read_config(path: Path) -> dict[str, Any]:
     import yaml
 
-    parsers: dict[str, Any] = {".toml": lambda raw: tomllib.loads(raw.decode("utf-8-sig")), ".json": json.loads}
+    parsers: dict[str, Any] = {
+        ".toml": lambda raw: tomllib.loads(raw.decode("utf-8-sig")),
+        ".json": json.loads,
+    }
     try:
         values = parsers.get(path.suffix.lower(), yaml.safe_load)(path.read_bytes())
     except OSError as error:

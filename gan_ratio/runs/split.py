@@ -8,8 +8,8 @@ import numpy as np
 
 from gan_ratio.data.base import Data
 from gan_ratio.errors import InputError
+from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.folds import records
-from gan_ratio.ratio.measure import ENOUGH
 
 FEWEST_TRAINING_ROWS = 8
 _SHARE, _MOST = 0.2, 10_000

@@ -81,6 +81,9 @@ class Watcher(RatioMonitor):
     def _samples_trained(self) -> int:
         return self.clock.step * (self.record.settings.batch_size or 1)
 
+    def read_last(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        """Left to `on_train_end`, which first chooses the generator."""
+
     def on_train_end(self, trainer: pl.Trainer, gan: Any) -> None:
         # Quick, like those it is judged against.
         last = self.take_reading(trainer, gan)

@@ -12,7 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim import Optimizer
 
 from gan_ratio.errors import InputError
-from gan_ratio.objectives import Objective, objective_named
+from gan_ratio.objectives import Objective, Wasserstein, objective_named
 from gan_ratio.options import build
 from gan_ratio.penalties import add_spectral_norm, natural_gamma, squared_gradient, wgan_penalty
 from gan_ratio.randomness import derive, seeded
@@ -68,11 +68,11 @@ class GAN(pl.LightningModule):
         self.latent_dim, self.classes, self.latents = latent_dim, classes, latents
         self.make_optimizers, self.generator_penalty = optimizers, generator_penalty
         self.augment = augment
-        self.seed = int(torch.randint(2**31, ())) if seed is None else seed
+        self.seed = int(torch.randint(2**31, ()) if seed is None else seed)
         self.register_buffer("class_counts", torch.zeros(classes, dtype=torch.long))
         self.progress: Callable[[], float] | None = None  # share of the budget spent, if not steps
         self.d_updates = 0
-        wasserstein = self.objective is objective_named("wasserstein")
+        wasserstein = type(self.objective) is Wasserstein
         self.gamma = 0.0 if wasserstein else None  # the default R1 and R2, set by the first batch
         self.wgan_weight = _or(self.recipe.gradient_penalty, 10.0 * wasserstein)
 
@@ -95,7 +95,7 @@ class GAN(pl.LightningModule):
             if generator_turn:
                 penalty = self.generator_penalty(z, generated) if self.generator_penalty else None
                 terms["loss_g"] = self._generator_step(real, fake, y, penalty)
-                self._average.update(self.global_step)
+                self._average.update(self.d_updates // self.recipe.d_steps)
         return terms
 
     def _discriminator_step(self, real: Tensor, fake: Tensor, y: Labels) -> dict[str, Tensor]:
@@ -231,7 +231,10 @@ class GAN(pl.LightningModule):
             return self.progress()
         if self.trainer.max_steps > 0:
             return self.global_step / self.trainer.max_steps
-        return self.d_updates / self.trainer.estimated_stepping_batches
+        batches = self.trainer.estimated_stepping_batches
+        if not 0 < batches < float("inf"):
+            raise InputError(f"the {self.recipe.schedule} schedule needs an end; set max_steps")
+        return self.trainer.fit_loop.total_batch_idx / batches
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

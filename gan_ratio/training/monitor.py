@@ -57,7 +57,7 @@ class RatioMonitor(pl.Callback):
         self.count = 40 if patience else 10
         self.readings: list[Reading] = []
         self.result: Comparison | None = None
-        self._slot = 0
+        self._slot, self._last_read = 0, -1
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if not (self.sample or hasattr(module, "sample")):
@@ -66,25 +66,40 @@ class RatioMonitor(pl.Callback):
                 "give RatioMonitor a function as sample="
             )
         self._slot = self.slot(trainer, module)
-        if not self.readings:
+        if trainer.global_step == 0 or not self.readings:
+            self.readings, self._last_read = [], -1
             self.log_reading(trainer, self.take_reading(trainer, module))
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
         slot, self._slot = self._slot, self.slot(trainer, module)
-        if slot == self._slot or self._is_last(trainer):
-            return
-        reading = self.take_reading(trainer, module)
-        if reading and self.patience and plateau([*self.readings, reading], self.patience):
-            trainer.should_stop = True  # and the last reading takes this one's place
-        else:
-            self.log_reading(trainer, reading)
+        if slot != self._slot and not self._is_last(trainer):
+            reading = self.take_reading(trainer, module)
+            if reading and self.patience and plateau([*self.readings, reading], self.patience):
+                trainer.should_stop = True
+            if not self._is_last(trainer):  # or the last reading takes its place
+                self.log_reading(trainer, reading)
+        if self._is_last(trainer):
+            self.read_last(trainer, module)  # now, so that a ModelCheckpoint judges these weights
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self.log_reading(trainer, self.take_reading(trainer, module, thorough=True))
+        self.read_last(trainer, module)
         self.log_curves(trainer)
+
+    def read_last(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        if self._last_read != trainer.global_step:
+            self._last_read = trainer.global_step
+            self.log_reading(trainer, self.take_reading(trainer, module, thorough=True))
 
     def slot(self, trainer: pl.Trainer, module: pl.LightningModule) -> int:
         """A reading is due whenever this number changes."""
+        due = self._share(trainer)
+        watched = (str(getattr(each, "monitor", "")) for each in trainer.callbacks)  # type: ignore[attr-defined]
+        if not self.every and any("probe" in tag for tag in watched):
+            # EarlyStopping and ModelCheckpoint look once an epoch, and must see a fresh reading.
+            due += int((trainer.fit_loop.total_batch_idx + 1) // trainer.num_training_batches)
+        return due
+
+    def _share(self, trainer: pl.Trainer) -> int:
         step = trainer.global_step
         if self.every:
             return step // self.every
@@ -98,7 +113,8 @@ class RatioMonitor(pl.Callback):
 
     def _is_last(self, trainer: pl.Trainer) -> bool:
         last_epoch = trainer.current_epoch + 1 == trainer.max_epochs and trainer.is_last_batch
-        return trainer.should_stop or last_epoch or 0 < trainer.max_steps <= trainer.global_step
+        stopping = trainer.should_stop and trainer.fit_loop._can_stop_early
+        return stopping or last_epoch or 0 < trainer.max_steps <= trainer.global_step
 
     def take_reading(
         self, trainer: pl.Trainer, module: pl.LightningModule, thorough: bool = False

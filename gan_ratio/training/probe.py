@@ -67,21 +67,23 @@ class Probe:
         **reading: Any,
     ) -> None:
         options = build(ReadOptions, reading)
-        source = held_out.dataset if isinstance(held_out, DataLoader) else held_out
+        source = _contents(held_out) if isinstance(held_out, DataLoader) else held_out
         self.held_out = read(source, options)
         form = getattr(self.held_out, "form", None)
         if form and form.dtype.startswith("float"):
             # An untrained model's output says nothing about its range: it is that of the data.
             names = {ends: name for name, ends in RANGES.items()}
             options = replace(options, value_range=names.get(form.value_range))  # type: ignore[arg-type]
-        self.options, self.tensors = replace(options, label=None), torch.is_tensor(source)
+        self.options = replace(options, label=None)
+        self.device = source.device if torch.is_tensor(source) else None
         self.samples, self.batch_size = samples, batch_size
-        self.critic, self.features, self.seed = critic, features, seed
+        self.critic, self.features, self.seed = critic, features, int(seed)
         self.fitted: Encoding | None = None  # see `Space`
 
     def read(self, sample: Sampler, thorough: bool = False) -> Comparison:
         """One reading of `sample(n)`. The global random streams are left as they were."""
-        return self.look(sample, thorough).comparison
+        device = torch.device("cuda") if torch.cuda.is_initialized() else CPU
+        return self.look(sample, thorough, device).comparison
 
     def look(
         self, sample: Sampler, thorough: bool, device: torch.device = CPU, steps: int | None = None
@@ -94,13 +96,14 @@ class Probe:
         # One seed for all readings: they then differ by the model alone, and so do the pictures.
         with _own_randomness(derive(self.seed, "probe"), device):
             sizes = np.diff([*range(0, n, self.batch_size), n]).tolist()
-            fake = read(joined([sample(size) for size in sizes]), self.options, like=real)
+            with torch.no_grad():
+                fake = read(joined([sample(size) for size in sizes]), self.options, like=real)
             space = Space(
                 real,
                 real.shared_encoding(fake),
                 self.options,
                 self.features,
-                self.tensors,
+                self.device,
                 self.fitted,
             )
             p, q = space.of(real.values), space.of(fake.values)
@@ -108,6 +111,12 @@ class Probe:
                 p, q, self.critic, self.seed, not thorough, steps, device, real.kind == "table"
             )
         return Look(replace(result, to_features=space, space=space.name), real, fake, space, rows)
+
+
+def _contents(loader: DataLoader) -> Any:
+    """Through the loader itself, whose sampler may pick only a part of its data set."""
+    with _own_randomness(0, CPU):
+        return joined([batch[0] if isinstance(batch, list | tuple) else batch for batch in loader])
 
 
 @contextmanager

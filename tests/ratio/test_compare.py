@@ -143,6 +143,23 @@ def test_a_seed_repeats_and_global_randomness_is_untouched(rng):
     assert compare(p, 2 * q, seed=4).to_dict() != first.to_dict()
 
 
+def test_float32_is_not_a_difference(rng):
+    p, q = rng.integers(1, 8, (2, 500)) / 10
+    assert compare(p.astype(np.float32), q).js.value < 0.01
+
+
+def test_named_critics_do_not_hide_what_they_cannot_fit(rng):
+    p, q = rng.normal(size=(2, 600, 22))
+    assert (
+        compare(
+            np.c_[p, np.zeros(600)], np.c_[q, np.ones(600)], critic="gaussian"
+        ).kl_forward.status
+        == "lower_bound"
+    )
+    p[:, 1] = 0.9 * p[:, 0] + 0.19**0.5 * p[:, 1]
+    assert compare(p, q, critic="quadratic", seed=np.int64(1)).kl_forward.value > 0.4
+
+
 def test_wild_logits_from_one_family_spoil_nothing(rng):
     y = np.arange(2000) < 1000
     good = rng.normal(np.where(y, 0.5, -0.5))[:, None]

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import nn
 from torch.utils.data import DataLoader
@@ -91,6 +92,18 @@ def test_only_an_informative_plateau_stops_a_run(trainer, rows, shift, stops):
     fitter = trainer(6, monitor)
     fitter.fit(model, DataLoader(HELD_OUT, 8))
     assert [reading["step"] for reading in monitor.readings] == list(range(3 if stops else 7))
+
+
+def test_lightning_callbacks_see_fresh_readings(trainer):
+    model = drifting(importlib.import_module("pytorch_lightning"), 0.02)
+    monitor = RatioMonitor(HELD_OUT, model.draw, critic="gaussian")
+    fitter = trainer(-1, monitor, EarlyStopping("js/probe", patience=2), max_epochs=1000)
+    fitter.fit(model, DataLoader(HELD_OUT, 100))
+    assert abs(model.weight.item()) < 0.35
+
+
+def test_a_loader_gives_only_what_its_sampler_picks():
+    assert len(Probe(DataLoader(HELD_OUT, 32, sampler=range(300, 400))).held_out) == 100
 
 
 def test_a_failing_probe_is_reported_and_training_goes_on(trainer, mlp, caplog):

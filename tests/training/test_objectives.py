@@ -72,6 +72,7 @@ def test_penalties_of_a_linear_critic():
 
 def test_spectral_norm_is_one():
     layer = nn.Linear(6, 4)
+    nn.init.zeros_(layer.weight)  # as residual branches start
     add_spectral_norm(layer)
     for _ in range(50):
         layer(torch.ones(6))

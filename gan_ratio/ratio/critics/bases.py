@@ -18,13 +18,13 @@ def linear(sample: Sample) -> Basis:
     return lambda x: [scale(x)]
 
 
-def quadratic(sample: Sample) -> Basis:
+def quadratic(sample: Sample, widest: int = _WIDEST) -> Basis:
     """x, its squares and, where they are few enough, its products."""
     scale = sample.standard
 
     def basis(x: np.ndarray) -> list[np.ndarray]:
         z = scale(x)
-        return [z, z * z, *_products(z, _WIDEST - 2 * z.shape[1])]
+        return [z, z * z, *_products(z, widest - 2 * z.shape[1])]
 
     return basis
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gan_ratio.ratio.critics.gaussian import fit_gaussian
 from gan_ratio.ratio.critics.logistic import logistic
 from gan_ratio.ratio.critics.trees import fit_trees
 
+_MOST_QUADRATIC = 64
 CriticChoice = str | nn.Module | Callable[[np.ndarray], Any]
 FOR_VECTORS: dict[str, Family] = {
     "gaussian": one_by_one(fit_gaussian),
@@ -52,12 +54,16 @@ def choose_families(
         known, default = FOR_VECTORS, _default_for_vectors(x.shape[1], quick)
     if critic != "auto" and critic not in known:
         raise unknown("critic", critic, ["auto", *known])
+    if critic == "quadratic":  # on its own it must be whole, or it would miss every correlation
+        if x.shape[1] > _MOST_QUADRATIC:
+            raise InputError(f"the quadratic critic takes {_MOST_QUADRATIC} columns; try gaussian")
+        return {"quadratic": logistic(partial(bases.quadratic, widest=_MOST_QUADRATIC**2))}
     return {name: known[name] for name in (default if critic == "auto" else [critic])}
 
 
 def _default_for_vectors(d: int, quick: bool) -> list[str]:
-    if d > 256:  # the bases would be too wide to solve for
-        return ["gaussian", "mlp"]
+    if d > 256:  # too wide to solve for a basis and, further on, for a covariance
+        return ["gaussian", "mlp"] if d <= 800 else ["mlp"]
     if quick:
         return ["gaussian", "spline", "local" if d <= 6 else "trees"]
     return ["gaussian", "quadratic", "spline", "local", "mlp", "trees"]
@@ -73,4 +79,6 @@ def _own_network(module: nn.Module, images: bool, steps: int) -> Family:
         scale = sample.standard
         return lambda x: torch.from_numpy(scale(x)).float()
 
-    return neural.network(lambda: copy.deepcopy(module).requires_grad_(), view, steps, lr=3e-3)
+    return neural.network(
+        lambda: copy.deepcopy(module).float().requires_grad_(), view, steps, lr=3e-3
+    )

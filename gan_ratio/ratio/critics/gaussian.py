@@ -95,9 +95,14 @@ def _whitening(x: np.ndarray) -> View:
     return lambda x: (x - centre) / scale @ w
 
 
-def looks_normal(x: np.ndarray) -> bool:
+def both_normal(p: np.ndarray, q: np.ndarray) -> bool:
+    """Apart from columns that are one and the same constant on both sides."""
+    varies = (np.ptp(p, axis=0) > 0) | (np.ptp(q, axis=0) > 0) | (p[0] != q[0])
+    return all(np.ptp(x, axis=0).all() and _looks_normal(x) for x in (p[:, varies], q[:, varies]))
+
+
+def _looks_normal(x: np.ndarray) -> bool:
     """No sign of skew or of odd tails, along the columns, the principal axes or the radius."""
-    x = x[:, np.ptp(x, axis=0) > 0]
     n, d = x.shape
     if d == 0 or n < max(100, 5 * d):
         return False

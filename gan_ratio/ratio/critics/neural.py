@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gan_ratio.errors import InputError
 from gan_ratio.randomness import seeded
 from gan_ratio.ratio.critics.base import Critic, Family, Sample, one_by_one
 
@@ -25,7 +26,14 @@ def descend(
     stops = {math.ceil(share * steps) for share in _SNAPSHOTS}
     for step in range(1, steps + 1):
         optimizer.param_groups[0]["lr"] = lr * min(step / 10, 1, 2 * (steps + 1 - step) / steps)
-        g_p, g_q = network(*batch()).float().squeeze(-1).chunk(2, dim=-1)
+        inputs = batch()
+        logits = network(*inputs).float()
+        rows = inputs[0].shape[: 2 if isinstance(network, _Perceptrons) else 1]
+        if logits.numel() != rows.numel():
+            raise InputError(
+                f"the critic must give one logit a sample, not shape {tuple(logits.shape)}"
+            )
+        g_p, g_q = logits.reshape(rows).chunk(2, dim=-1)
         (F.softplus(-g_p).mean() + F.softplus(g_q).mean()).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -95,6 +103,8 @@ def _two_views(sample: Sample) -> Callable[[np.ndarray], Tensor]:
     def both(x: np.ndarray) -> np.ndarray:
         return np.hstack([ranks(x), 3 * np.arcsinh(scale(x) / 3)])
 
+    if sample.x.shape[1] > 256:  # whitening would cost more than the training
+        return lambda x: torch.from_numpy(both(x)).float()
     seen = both(sample.x[:: 1 + len(sample.x) // 5000])
     values, vectors = np.linalg.eigh(np.cov(seen.T))
     centre, white = seen.mean(0), vectors / np.sqrt(np.maximum(values, 0) + 0.1) @ vectors.T
