@@ -35,9 +35,9 @@ class AnchoredGenerator(Generator):
     @torch.no_grad()
     def start_from(self, x: Tensor, y: Tensor | None = None) -> None:
         for label, anchors in enumerate(self.anchors.split(self.count)):
-            if len(own := x if y is None else x[y == label]):
-                centres = _cell_centres(own, min(_halvings(len(own)), int(math.log2(self.count))))
-                anchors.copy_(centres.repeat(self.count // len(centres), 1) / _GAIN)
+            own = x if y is None or (y == label).sum() < _ROWS else x[y == label]
+            centres = _cell_centres(own, min(_halvings(len(own)), int(math.log2(self.count))))
+            anchors.copy_(centres.repeat(self.count // len(centres), 1) / _GAIN)
 
     def forward(self, z: Tensor, y: Tensor | None = None) -> Tensor:
         pick = (torch.special.ndtr(z[:, 0]) * self.count).long().clamp(max=self.count - 1)

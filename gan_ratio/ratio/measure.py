@@ -107,7 +107,7 @@ def measure(
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
     ):
-        most = 3000 if quick and chosen != "gaussian" else 200_000
+        most = 3000 if quick and chosen != "gaussian" and not images else 200_000
         fit = cross_fit(x, y, record, families, plan, seed, most)
 
     held = fit.held_out

@@ -39,9 +39,12 @@ def judge_run(readings: Sequence[Reading], final: dict[str, Any]) -> Verdict:
             f"It scores a training item above a held-out one {overfit:.0%} of the time, where 50% "
             "is right. Use more data, augmentation or a stronger penalty.",
         )
+    if verdict := _dropping_modes(reading):
+        return verdict
+    if final.get("weights"):
+        return Verdict("converged", f"JS was lowest at step {final['step']:,}, and then rose.")
     # The last reading of a finished run is a thorough one, which the others cannot be held against.
-    trend = [*readings[:-1], final["last"]] if final.get("last") else readings
-    return _dropping_modes(reading) or _trend(trend, reading)
+    return _trend([*readings[:-1], final["last"]] if final.get("last") else readings, reading)
 
 
 def judge_comparison(reading: Reading) -> Verdict:

@@ -104,8 +104,14 @@ def assemble(data: Data, split: Split, record: Record, own: dict[str, Any], star
         )
     if settings.init_from and not start:
         old = load_checkpoint(Path(settings.init_from).expanduser())
+        other_data = old["gan_ratio"]["fingerprint"] != record.fingerprint
         for name in ("generator", "discriminator", "averaged"):
-            load_weights(getattr(gan, name), weights_of(old, name), name)
+            network, weights = getattr(gan, name), weights_of(old, name)
+            if isinstance(network, AnchoredGenerator) and "anchors" in weights and other_data:
+                weights["anchors"] = network.anchors  # they belong to the data
+            load_weights(network, weights, name)
+    if own:  # before an old run is cleared to make way
+        gan.cpu().check(*training.take(training.rows[:4]))
     callbacks: list[pl.Callback] = []
     if strength is None:
         seen = replace(training, seed=derive(settings.seed, "seen"), size=64)

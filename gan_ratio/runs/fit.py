@@ -5,13 +5,12 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pytorch_lightning as pl
-import torch
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from gan_ratio.runs import folder
-from gan_ratio.runs.hardware import trainer_arguments
 from gan_ratio.runs.record import Record
 from gan_ratio.runs.supervision import WholeOrNothing
 from gan_ratio.training.batches import Batches, BatchesModule
@@ -51,9 +50,9 @@ def fit(
     record: Record,
     out: Path,
     start: int,
-    device: torch.device,
+    arguments: dict[str, Any],
 ) -> None:
-    arguments = trainer_arguments(device, record.world, record.settings.precision)
+    """`arguments` are the Trainer's for the hardware."""
     arguments["plugins"].append(WholeOrNothing())
     with hushed():
         trainer = pl.Trainer(

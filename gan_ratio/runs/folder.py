@@ -30,6 +30,11 @@ def is_run(folder: Path) -> bool:
     return (folder / _LOCK).exists() or all((folder / f).exists() for f in (CHECKPOINT, SPLIT))
 
 
+def stamp(folder: Path) -> int | None:
+    """Changes whenever the checkpoint does."""
+    return (folder / CHECKPOINT).stat().st_mtime_ns if (folder / CHECKPOINT).is_file() else None
+
+
 def check_can_train(folder: Path, inputs: Iterable[Any], resume: bool, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give a folder for the run")

@@ -108,6 +108,8 @@ class Run:
 
     def log_ratio(self, x: Any, label: Any = None, **reading: Any) -> np.ndarray:
         """log p/q for each item, in order. A conditional run needs each item's class."""
+        if label is not None and self.record.classes and hasattr(x, "assign"):
+            x = x.assign(**{str(self.settings.label): label})  # a table holds its own labels
         return self.score(self.read(x, label is None, **reading), label)
 
     def read(self, source: Any, labelled: bool = True, **reading: Any) -> Data:
@@ -208,10 +210,9 @@ class Run:
         return codes
 
     def _batches(self, n: int, seed: int | None, label: Any, refine: bool, draws: int) -> Batches:
-        if not isinstance(n, Integral) or n < 1 or draws < 1:
-            raise InputError(
-                f"the number of samples and of draws must be 1 or more, not {min(n, draws)}"
-            )
+        for name, number in (("n", n), ("draws", draws)):
+            if not isinstance(number, Integral) or number < 1:
+                raise InputError(f"{name} must be a whole number of 1 or more, not {number!r}")
         seed = secrets.randbits(31) if seed is None else int(seed) % 2**63
         codes = self._codes(label, n)
         if not refine:

@@ -79,8 +79,9 @@ class Sampler:
         self, n: int | None, seed: int, codes: Tensor | None
     ) -> Iterator[tuple[Tensor, Tensor | None]]:
         rng, step = torch.Generator().manual_seed(seed), self.batch_size
-        for start in count(0, step) if n is None else range(0, n, step):
-            size = step if n is None else min(step, n - start)
+        # No last batch of under 16, so that z is what one call of `torch.randn` would give.
+        for start in count(0, step) if n is None else range(0, max(n - 15, 1), step):
+            size = step if n is None or n - start >= step + 16 else n - start
             with seeded(derive(seed, start), self.device), evaluating(self.generator):
                 if self.latents:
                     z = self.latents(size)

@@ -23,7 +23,7 @@ FREE = ("device", "checkpoint_seconds", "snapshots")
 class RunOptions:
     steps: int | None = option(None, f"generator updates (default: {DEFAULT_STEPS})", ge=1)
     minutes: float | None = option(None, "train for this long instead, readings included", gt=0)
-    seed: int = option(0, "of the weights, the latents and the order of the data", ge=0)
+    seed: int = option(0, "of the weights, the latents and the order of the data", ge=0, lt=2**63)
     monitor: bool = option(True, "take probe readings on held-out data")
     probe_every: int | None = option(None, "steps between readings (default: a tenth)", ge=1)
     patience: int | None = option(None, "stop after so many readings with no gain in JS", ge=1)

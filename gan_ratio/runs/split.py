@@ -36,7 +36,7 @@ class Split:
         kind = "separate" if self.separate else "held out"
         text = f"Training on {len(self.training):,}, with {len(self.held_out):,} {kind}"
         if not self.steers:
-            return text + ": too few for readings to be more than lower bounds"
+            return text + ": too few to steer the run, so all readings share them"
         return (
             text + f": {len(self.steering):,} for readings, {len(self.final):,} for the final one"
         )
@@ -74,7 +74,7 @@ def make_split(data: Data, share: float | None, separate: Data | None) -> Split:
             f"least {FEWEST_TRAINING_ROWS} are needed"
         )
     steering = final = held
-    if len(held) >= ENOUGH:  # fewer steer nothing, so all of them can serve twice
+    if len(held) >= 2 * ENOUGH:  # fewer steer nothing, so all of them can serve twice
         steering = _take(held, record, len(held) // 2)
         final = np.setdiff1d(held, steering)
     return Split(training, source, steering, final, separate is not None, digest.hexdigest())

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -70,29 +71,25 @@ def train(
     if resume and overwrite:
         raise InputError("give resume or overwrite, not both")
     if leader:
-        inputs = [data, config, given.get("held_out"), given.get("init_from")]
+        inputs = [data, None if resume else config, given.get("held_out"), given.get("init_from")]
         folder.check_can_train(out, inputs, resume, overwrite)
 
     def say(text: str) -> None:
         if leader and not quiet:
             print(text, flush=True)
 
-    saved = load(out) if resume and (out / folder.CHECKPOINT).exists() else None
+    stamp = folder.stamp(out)
+    saved = load(out) if resume and stamp else None
     chosen = resumed(saved.settings, given) if saved else _new_settings(given, own)
     device, world = hardware.find_device(chosen.device), hardware.world_size(chosen.devices)
     dataset, split = _read(data, separate, chosen, say, progress=leader and not quiet)
     if saved:
         _check_same(saved.record, split, world, sorted(own))
-        if (
-            saved.record.final
-            and chosen.steps == saved.settings.steps
-            and chosen.minutes == saved.settings.minutes
-        ):
+        budget = (chosen.steps, chosen.minutes)
+        if saved.final and budget == (saved.settings.steps, saved.settings.minutes):
             say(f"{out} is finished; a larger --steps or --minutes extends it.")
             return _conclude(out, own, leader)
-        if (chosen.steps or saved.step + 1) <= saved.step or 60 * (
-            chosen.minutes or 1e9
-        ) <= saved.seconds:
+        if (chosen.steps or inf) <= saved.step or 60 * (chosen.minutes or inf) <= saved.seconds:
             raise InputError(
                 f"the run has had {saved.step:,} steps in {saved.seconds / 60:.2f} minutes; "
                 "give a larger budget"
@@ -107,12 +104,13 @@ def train(
     parts.gan.progress = clock.spent
     every = [clock, *([Progress(clock)] if leader and not quiet else []), *parts.callbacks]
     every += [*callbacks, Watcher(dataset, split, record, clock), Saver(out, record, clock)]
+    arguments = hardware.trainer_arguments(device, world, chosen.precision)
     doing = f"Resuming at step {start:,}" if saved else "Starting"
     say(f"{doing} on {device}, in {chosen.precision}")
     with _interruptible(out, leader), folder.claimed(out) if leader else nullcontext():
         if leader:
-            _prepare(out, record, split, start, resume or overwrite)
-        fit(parts.gan, parts.batches, every, record, out, start, device)
+            _prepare(out, record, split, start, stamp)
+        fit(parts.gan, parts.batches, every, record, out, start, arguments)
         return _conclude(out, own, leader)
 
 
@@ -156,10 +154,11 @@ def _check_same(record: Record, split: Split, world: int, own: list[str]) -> Non
         raise InputError(f"cannot resume with a different {names}; pass what the run began with")
 
 
-def _prepare(out: Path, record: Record, split: Split, start: int, may_clear: bool) -> None:
-    """Under the lock, so that what was seen before it was taken is checked again."""
+def _prepare(out: Path, record: Record, split: Split, start: int, stamp: int | None) -> None:
+    """Under the lock. `stamp` is of the checkpoint as it was seen before the lock was taken."""
+    if folder.stamp(out) != stamp:
+        raise InputError(f"another process saved to {out} just now; run this again")
     if not start:
-        folder.check_can_train(out, [], may_clear, may_clear)
         folder.clear(out)
     (out / folder.REPORT).unlink(missing_ok=True)  # it described a shorter run
     settings = dataclasses.asdict(record.settings)

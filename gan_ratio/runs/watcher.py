@@ -30,7 +30,7 @@ class Watcher(RatioMonitor):
         super().__init__(
             split.source.subset(split.steering),
             every=settings.probe_every,
-            patience=settings.patience,
+            patience=settings.patience if split.steers else None,
             batch_size=10**9,  # the sampler makes its own batches
         )
         self.data, self.split, self.record, self.clock = data, split, record, clock
@@ -54,7 +54,7 @@ class Watcher(RatioMonitor):
         reading = super().take_reading(trainer, gan)
         self._seconds += time.monotonic() - start
         best = self.best["reading"]["js_seen"] if self.best else 1.0
-        if reading and informative(reading) and reading["js_seen"] < best:
+        if reading and self.split.steers and informative(reading) and reading["js_seen"] < best:
             weights = {name: w.cpu().clone() for name, w in gan.averaged.state_dict().items()}
             self.best = {"reading": reading, "weights": weights}
         return reading

@@ -12,6 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim import Optimizer
 
 from gan_ratio.errors import InputError
+from gan_ratio.modes import evaluating
 from gan_ratio.objectives import Objective, Wasserstein, objective_named
 from gan_ratio.options import build
 from gan_ratio.penalties import add_spectral_norm, natural_gamma, squared_gradient, wgan_penalty
@@ -164,6 +165,12 @@ class GAN(pl.LightningModule):
         y = rest[0].long().reshape(-1)
         self.class_counts.index_add_(0, y, torch.ones_like(y))
         return real, (y,)
+
+    def check(self, real: Tensor, *y: Tensor) -> None:
+        """Raise now what the first step would, and change nothing."""
+        with seeded(0), evaluating(self):
+            _check_shapes(self.generator(self.draw_latents(len(real)), *y), real)
+            self.discriminate(real, *y)
 
     def draw_latents(self, n: int) -> Tensor:
         if self.latents:

@@ -23,7 +23,7 @@ from gan_ratio.ratio.critics.families import CriticChoice
 from gan_ratio.ratio.measure import Comparison, measure
 
 Sampler = Callable[[int], Any]
-_QUICK_ROWS = {"image": 1500, "array": 10_000, "table": 3000}
+_QUICK_ROWS = {"image": 3000, "array": 10_000, "table": 3000}
 _THOROUGH_ROWS = 50_000
 
 

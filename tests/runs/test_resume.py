@@ -81,7 +81,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, blobs, rng, events, ki
         data, settings = blobs[:600], {"d_steps": 2, "schedule": "cosine", "spectral_norm": True}
     else:
         data, settings = (
-            rng.integers(0, 256, (160, 8, 8), dtype=np.uint8),
+            rng.integers(0, 256, (230, 8, 8), dtype=np.uint8),
             {"held_out": 0.9, "r1": 0, "r2": 0},
         )
     settings |= SMALL | {"steps": 130, "probe_every": 60}
@@ -181,6 +181,34 @@ def test_a_fault_keeps_the_last_good_checkpoint(tmp_path, blobs, monkeypatch, fa
     assert load(tmp_path).step == 3
     assert np.isfinite(load(tmp_path).sample(5)).all()
     assert [load(path).step for path in sorted(tmp_path.glob("snapshots/*"))] == [1, 2, 3]
+
+
+def test_a_bad_start_or_a_rival_costs_no_old_run(blob_run, blobs, tmp_path):
+    with pytest.raises(InputError, match="must match"):
+        train(
+            blobs,
+            blob_run,
+            overwrite=True,
+            generator=torch.nn.Linear(3, 7),
+            latent_dim=3,
+            quiet=True,
+        )
+    assert load(blob_run).step == 150
+
+    class Slow:
+        def __array__(self, *_, **__):
+            shutil.copytree(blob_run, tmp_path / "late", dirs_exist_ok=True)
+            return blobs
+
+    with pytest.raises(InputError, match="another process"):
+        train(Slow(), tmp_path / "late", resume=True, steps=2, quiet=True)
+    assert load(tmp_path / "late").step == 150
+    assert (
+        train(
+            blobs[:300], tmp_path / "new", init_from=blob_run, steps=1, monitor=False, quiet=True
+        ).step
+        == 1
+    )
 
 
 def test_two_writers_are_refused(blob_run, blobs):

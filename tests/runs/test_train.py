@@ -215,7 +215,7 @@ def test_your_own_pieces_train_and_reopen(tmp_path, rng):
 
 
 def test_augmentation_rises_when_the_discriminator_overfits_and_does_not_leak(tmp_path, rng):
-    images = rng.integers(0, 100, (170, 16, 16), dtype=np.uint8)
+    images = rng.integers(0, 100, (220, 16, 16), dtype=np.uint8)
     images[:, :, :4] += 155  # a bright left edge, which a leaked mirror or shift would move
     run = train(
         images[:16], tmp_path / "run", held_out=images[16:], steps=400, r1=0.01, r2=0.01, **QUICK

@@ -77,7 +77,8 @@ class TableEncoding(Encoding):
         return self.from_scores(self.residuals(x.detach().cpu().float()))
 
     def correction(self, draw: Callable[[int], Tensor]) -> nn.Module:
-        return Renormalise(copy.deepcopy(self.residuals), draw)
+        normal = torch.tensor([each for marginal in self.marginals for each in marginal.normal])
+        return Renormalise(copy.deepcopy(self.residuals), normal, draw)
 
     def with_labels(self, values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
         if self.schema.label is None:

@@ -60,8 +60,17 @@ class Marginal:
     def median(self) -> float:
         return float(self.knots[np.argmax(self.spans[:, 1] >= 0.5)])
 
+    @property
+    def normal(self) -> list[bool]:
+        """For each coordinate, whether it is standard normal by construction."""
+        return [len(self.knots) != SMOOTH_KNOTS or bool(np.diff(self.spans).any()), True][
+            : self.width
+        ]
+
     def level_edges(self) -> list[np.ndarray | None]:
         """For each coordinate, where F passes from one value to the next, if it is all spikes."""
+        if self.missing_rate == 1:
+            return [None, None]
         if self.missing_rate:  # the value's coordinate is then noise in some rows
             return [None, np.array([0, 1 - self.missing_rate, 1])]
         spikes = np.isclose(np.diff(self.spans).sum(), 1, rtol=0, atol=1e-9)

@@ -14,7 +14,7 @@ def normal_quantiles(x: Tensor, count: int) -> Tensor:
 
 def _edge(n: int) -> float:
     """The farthest score that n rows can place."""
-    return float(torch.special.ndtri(torch.tensor(1 - min(8 / n, 0.25))))
+    return float(torch.special.ndtri(torch.tensor(1 - min(min(8, 1.5 + n / 200) / n, 0.25))))
 
 
 def to_normal(x: Tensor, knots: Tensor) -> Tensor:

@@ -16,13 +16,16 @@ _DRAWS = 20_000
 
 class Renormalise(nn.Module):
     knots: Tensor
+    normal: Tensor  # scores whose quantiles are known, with no need to estimate them
 
-    def __init__(self, residuals: Residuals, draw: Callable[[int], Tensor]) -> None:
+    def __init__(self, residuals: Residuals, normal: Tensor, draw: Callable[[int], Tensor]) -> None:
         super().__init__()
         self.residuals = residuals
-        count = residuals.marginals.shape[1]
+        count = max(residuals.marginals.shape[1], 61)
+        self.register_buffer("normal", normal)
         self.register_buffer("knots", normal_quantiles(residuals(draw(_DRAWS)), count))
 
     def forward(self, x: Tensor) -> Tensor:
-        z = from_normal(to_normal(self.residuals(x), self.knots), self.residuals.marginals)
+        u = to_normal(self.residuals(x), self.knots)
+        z = u.where(self.normal, from_normal(u, self.residuals.marginals))
         return self.residuals.from_scores(z)
