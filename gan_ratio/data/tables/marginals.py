@@ -116,7 +116,8 @@ def _smooth_curve(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     scale = (lambda v: np.arcsinh(v / (low / 4))) if logarithmic else (lambda v: v)
     u = (scale(np.array([x.min(), x.max()])) - scale(middle)) / ((scale(high) - scale(low)) / 4)
     inside = u.clip(-2.5, 2.5)
-    steps = np.linspace(*(inside + np.arcsinh(u - inside)), SMOOTH_KNOTS)
+    first, last = inside + np.arcsinh(u - inside)
+    steps = np.linspace(first, last, SMOOTH_KNOTS)
     inside = steps.clip(-2.5, 2.5)
     knots = scale(middle) + (inside + np.sinh(steps - inside)) * (scale(high) - scale(low)) / 4
     knots = np.sinh(knots) * low / 4 if logarithmic else knots

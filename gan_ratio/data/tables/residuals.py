@@ -83,7 +83,8 @@ class Residuals(nn.Module):
         return to_normal((z - m) / s.exp(), self.shapes)
 
     def forward(self, x: Tensor) -> Tensor:
-        x, scores = from_normal(x.nan_to_num(), self.shapes), []
+        x = from_normal(x.nan_to_num(), self.shapes)
+        scores: list[Tensor] = []
         # Column by column, but all that came before a group acts on it in one product.
         for start in range(0, x.shape[1], _GROUP):
             group = slice(start, start + _GROUP)
