@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 
 from gan_ratio import interrupts
 from gan_ratio.cli.parser import parse
@@ -10,6 +11,7 @@ from gan_ratio.errors import InputError, TrainingError
 
 def main(argv: list[str] | None = None) -> int:
     """0 on success, 1 for a failed check or run, 2 for bad input, 130 and 143 for signals."""
+    threading.excepthook = _quiet_about_writes
     try:
         return _run(parse(argv))
     except (InputError, TrainingError) as error:
@@ -18,6 +20,12 @@ def main(argv: list[str] | None = None) -> int:
     except OSError as error:
         print(f"gan-ratio: {error}", file=sys.stderr)
         return 1
+
+
+def _quiet_about_writes(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands a failed write to the main one, which reports it in a line."""
+    if not isinstance(failure.exc_value, OSError):
+        threading.__excepthook__(failure)
 
 
 def _run(arguments: dict) -> int:
