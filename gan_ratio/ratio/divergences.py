@@ -32,7 +32,7 @@ def kl(held: HeldOut, slack: float = 0.0) -> Estimate:
     mean = float(g[y].mean())
     error = Z * standard_error(_influence(g, y), held.record)
     above = math.hypot(error, _unseen(held)) + 2.5 * noise + slack * max(mean, 0) + _floor(held)
-    return _interval(mean + 0.7 * noise, mean - error, mean + above)
+    return _interval(mean + 0.7 * noise, mean - error, max(mean + above, _faintest(held)))
 
 
 def kl_of_normals(held: HeldOut, moment_error: float) -> Estimate:
@@ -41,7 +41,7 @@ def kl_of_normals(held: HeldOut, moment_error: float) -> Estimate:
     copies = math.sqrt((~held.y).sum() / len(np.unique(held.record[~held.y])))
     error = Z * math.hypot(standard_error(influence, held.record), copies * moment_error)
     noise = min(float(held.noise[held.y].mean()), error)
-    return _interval(mean, mean - error, mean + error + noise + _floor(held))
+    return _interval(mean, mean - error, max(mean + error + noise + _floor(held), _faintest(held)))
 
 
 def kl_lower_bound(held: HeldOut) -> float:
@@ -99,6 +99,7 @@ def js(held: HeldOut, slack: float = 0.0) -> Estimate:
     curvature = expit(held.g) * expit(-held.g) * held.noise
     noise = influence_of_means(curvature / 2, held.y)[0]
     high = mean + Z * error + 3 * noise + slack * max(mean, 0) + _floor(held)
+    high = max(high, _faintest(held) / 4)
     low = min(mean - Z * error, math.log(2) - _floor(held))
     return _interval(mean + noise, low, high, most=math.log(2))
 
@@ -134,6 +135,11 @@ def _floored(held: HeldOut) -> np.ndarray:
 def _floor(held: HeldOut) -> float:
     """A difference this small may leave no trace in the samples."""
     return 2 / min(len(np.unique(held.record[side])) for side in (held.y, ~held.y))
+
+
+def _faintest(held: HeldOut) -> float:
+    """A critic may find nothing of a KL this small, so no interval ends below it."""
+    return 10 * _floor(held)
 
 
 def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
