@@ -27,6 +27,7 @@ def export(sampler: Sampler, out: Path) -> Path:
     example = (z, torch.zeros(4, dtype=torch.long)) if sampler.classes else (z,)
     batch = torch.export.Dim("batch")
     whole = copy.deepcopy(_Whole(sampler)).cpu().eval()
+    whole.to(memory_format=torch.contiguous_format)  # the archive mistakes channels-last for views
     program = torch.export.export(whole, example, dynamic_shapes=[{0: batch}] * len(example))
     about = {
         "latent_shape": list(z.shape[1:]),

@@ -82,7 +82,7 @@ def test_photos_from_a_phone_are_upright(save, folder, suffix):
 def test_heic_without_the_extra(save, folder, monkeypatch):
     save("a.heic", format="PNG")
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
-    with pytest.raises(InputError, match=r"a\.heic.*gan-ratio\[heic\]"):
+    with pytest.raises(InputError, match=r"a\.heic.*pillow-heif"):
         read(folder)
 
 
