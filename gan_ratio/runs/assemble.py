@@ -1,6 +1,6 @@
 """From checked data and settings to the objects that Lightning trains."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -92,8 +92,8 @@ def assemble(data: Data, split: Split, record: Record, own: dict[str, Any], star
     if strength is None and not split.steers:
         strength = _UNSTEERED_STRENGTH
     augment = Augment(strength or 0.0)
-    arguments = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
-    arguments |= {"generator": generator, "discriminator": discriminator} | own
+    networks = {"generator": generator, "discriminator": discriminator}
+    arguments = vars(settings.part(Recipe)) | networks | own
     with seeded(settings.seed):  # spectral normalisation draws its first vectors
         gan = GAN(
             latent_dim=settings.latent_dim or 0,

@@ -117,7 +117,8 @@ def train(
 def _new_settings(given: dict[str, Any], own: dict[str, Any]) -> Settings:
     objective_named(given.get("objective", Settings.objective))
     if old := given.get("init_from"):
-        given = {name: getattr(load(old).settings, name) for name in _ARCHITECTURE} | given
+        inherited = load(old).settings
+        given = {name: getattr(inherited, name) for name in _ARCHITECTURE} | given
     if "generator" in own and not ("latent_dim" in given or "latents" in own):
         raise InputError("with your own generator, give its latent_dim too")
     return Settings(**given)

@@ -11,7 +11,7 @@ P, Q = np.array([1, 2, 3, 6]), np.array([5, 3, 3, 1])
 G = np.log(P / Q)
 
 
-def optimal_output(objective, lipschitz=False):
+def optimal_output(objective):
     d = torch.zeros(4, dtype=torch.float64, requires_grad=True)
     real, fake = torch.cartesian_prod(*(torch.tensor(np.repeat(range(4), n)) for n in (P, Q))).T
     optimizer = torch.optim.LBFGS([d], max_iter=200, line_search_fn="strong_wolfe")
