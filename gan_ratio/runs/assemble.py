@@ -93,7 +93,7 @@ def assemble(data: Data, split: Split, record: Record, own: dict[str, Any], star
         strength = _UNSTEERED_STRENGTH
     augment = Augment(strength or 0.0)
     networks = {"generator": generator, "discriminator": discriminator}
-    arguments = vars(settings.part(Recipe)) | networks | own
+    arguments: dict[str, Any] = vars(settings.part(Recipe)) | networks | own
     with seeded(settings.seed):  # spectral normalisation draws its first vectors
         gan = GAN(
             latent_dim=settings.latent_dim or 0,
