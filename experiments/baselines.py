@@ -1,6 +1,7 @@
 """The GANs that ours is timed against, written the way they usually are."""
 
-import time
+import math
+from itertools import pairwise
 
 import pytorch_lightning as pl
 import torch
@@ -16,41 +17,25 @@ def mlp_pair(d=2, latent=16, width=128):
     return mlp(latent, d), mlp(d, 1)
 
 
-def dcgan_pair(width, latent=100):
-    """Radford et al. 2016, for 28x28 grey images."""
+def dcgan_pair(width, shape=(1, 28, 28), latent=100):
+    """Radford et al. 2016, for square images. A side of 28 halves to 14, 7 and then 4."""
+    sides = [shape[1]]
+    while sides[-1] > 4:
+        sides.append(math.ceil(sides[-1] / 2))
+    channels = [shape[0], *(width << i for i in range(len(sides) - 1))]
+    up, down = [], []
+    for (a, b), side in zip(pairwise(channels), sides, strict=False):
+        size, outer = 4 - side % 2, not down
+        norm = [] if outer else [nn.BatchNorm2d(b)]
+        down += [nn.Conv2d(a, b, size, 2, 1, bias=False), *norm, nn.LeakyReLU(0.2)]
+        after = [nn.Tanh()] if outer else [nn.BatchNorm2d(a), nn.ReLU()]
+        up = [nn.ConvTranspose2d(b, a, size, 2, 1, bias=False), *after, *up]
     generator = nn.Sequential(
         nn.Unflatten(1, (latent, 1, 1)),
-        *(
-            nn.ConvTranspose2d(latent, 4 * width, 4, bias=False),
-            nn.BatchNorm2d(4 * width),
-            nn.ReLU(),
-        ),
-        *(
-            nn.ConvTranspose2d(4 * width, 2 * width, 3, 2, 1, bias=False),
-            nn.BatchNorm2d(2 * width),
-            nn.ReLU(),
-        ),
-        *(
-            nn.ConvTranspose2d(2 * width, width, 4, 2, 1, bias=False),
-            nn.BatchNorm2d(width),
-            nn.ReLU(),
-        ),
-        *(nn.ConvTranspose2d(width, 1, 4, 2, 1, bias=False), nn.Tanh()),
+        nn.ConvTranspose2d(latent, channels[-1], 4, bias=False),
+        *(nn.BatchNorm2d(channels[-1]), nn.ReLU(), *up),
     )
-    discriminator = nn.Sequential(
-        *(nn.Conv2d(1, width, 4, 2, 1, bias=False), nn.LeakyReLU(0.2)),
-        *(
-            nn.Conv2d(width, 2 * width, 4, 2, 1, bias=False),
-            nn.BatchNorm2d(2 * width),
-            nn.LeakyReLU(0.2),
-        ),
-        *(
-            nn.Conv2d(2 * width, 4 * width, 3, 2, 1, bias=False),
-            nn.BatchNorm2d(4 * width),
-            nn.LeakyReLU(0.2),
-        ),
-        *(nn.Conv2d(4 * width, 1, 4, bias=False), nn.Flatten()),
-    )
+    discriminator = nn.Sequential(*down, nn.Conv2d(channels[-1], 1, 4, bias=False), nn.Flatten())
     for layer in (*generator, *discriminator):
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
             nn.init.normal_(layer.weight, 0, 0.02)
@@ -93,23 +78,3 @@ class PlainGAN(pl.LightningModule):
     def configure_optimizers(self):
         networks = (self.generator, self.discriminator)
         return [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in networks]
-
-
-def dcgan_recipe(images, width, marks):
-    """Train in a bare float32 loop, and yield 5,000 uint8 samples at each of `marks` seconds."""
-    torch.manual_seed(0)
-    x, model = torch.tensor(images)[:, None] / 127.5 - 1, PlainGAN(*dcgan_pair(width), 100)
-    (optimizer_g, optimizer_d), spent = model.configure_optimizers(), 0.0
-    for mark in marks:
-        start = time.perf_counter() - spent
-        while (spent := time.perf_counter() - start) < mark:
-            real, fake = x[torch.randint(len(x), (64,))], model.generator(torch.randn(64, 100))
-            optimizer_d.zero_grad()
-            (model.judged(real, 1) + model.judged(fake.detach(), 0)).backward()
-            optimizer_d.step()
-            optimizer_g.zero_grad()
-            model.judged(fake, 1).backward()
-            optimizer_g.step()
-        with torch.no_grad():
-            samples = torch.cat([model.generator(z) for z in torch.randn(20, 250, 100)])
-        yield ((samples[:, 0] + 1) * 127.5).round().byte().numpy()

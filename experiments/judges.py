@@ -1,4 +1,4 @@
-"""Image data, and classifiers that judge samples and that no GAN ever sees."""
+"""Image data, and networks that judge samples and that no GAN ever sees."""
 
 import gzip
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import RESULTS
+from PIL import Image
 from torch import nn
 
 from gan_ratio import frechet_distance
@@ -39,7 +40,7 @@ def digits():
 
 
 def _as_input(images):
-    return torch.tensor(images)[:, None].float() / 127.5 - 1
+    return torch.tensor(images).view(-1, 1, 28, 28).float() / 127.5 - 1
 
 
 @cache
@@ -89,3 +90,46 @@ def _test_features():
 def fashion_distance(images):
     """The Frechet distance to the 10,000 test images, in the classifier's last hidden layer."""
     return frechet_distance(_test_features(), _apply(classifier("fashion")[:-1], images))
+
+
+def on_white(pixels):
+    """uint8 RGB, from RGB or RGBA."""
+    alpha = pixels[..., 3:] / 255 if pixels.shape[-1] == 4 else 1
+    return np.rint(pixels[..., :3] * alpha + 255 * (1 - alpha)).astype(np.uint8)
+
+
+@cache
+def emoji():
+    """uint8 (1794, 64, 64, 3)."""
+    return on_white(np.stack([Image.open(f).convert("RGBA") for f in sorted(EMOJI.glob("*.png"))]))
+
+
+@cache
+def _resnet():
+    from huggingface_hub import hf_hub_download
+    from safetensors.torch import load_file
+    from torchvision.models import resnet18
+
+    network = resnet18()
+    network.load_state_dict(
+        load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    )
+    network.fc = nn.Identity()
+    return network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+
+
+def resnet_features(pixels):
+    """The pooled features of an ImageNet ResNet-18, at the images' own size."""
+    mean, sd = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    x = ((torch.tensor(on_white(pixels)) / 255 - mean) / sd).permute(0, 3, 1, 2)
+    return torch.cat([_resnet()(part) for part in x.split(100)]).double().numpy()
+
+
+@cache
+def _emoji_features():
+    return resnet_features(emoji())
+
+
+def emoji_distance(images):
+    """The Frechet distance to all the emoji, laid over white."""
+    return frechet_distance(_emoji_features(), resnet_features(images))

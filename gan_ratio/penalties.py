@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrizations, parametrize
@@ -22,7 +23,9 @@ def wgan_penalty(discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: T
 
 def spacing(x: Tensor) -> float:
     """The distance, per coordinate, between neighbours in a batch: the finest detail it shows."""
-    flat = x[:256].reshape(len(x[:256]), -1).cpu().double().unique(dim=0)
+    rows = x[:256].detach().reshape(len(x[:256]), -1).cpu().double().numpy()
+    # Not torch's `unique`, which takes a quarter of a second on a batch of images.
+    flat = torch.from_numpy(np.stack(list({row.tobytes(): row for row in rows}.values())))
     if len(flat) < 2:
         return 1.0
     distances = torch.cdist(flat, flat).fill_diagonal_(torch.inf)

@@ -1,7 +1,8 @@
 """Convolutional pairs for images of any height and width: a plain one, and a residual one.
 
 Pixels enter and leave as overlapping patches, folded into channels. A convolution to or from so
-few channels as an image has would otherwise take a third of the step.
+few channels as an image has would otherwise take a third of the step. The folding works on
+lines of interleaved channels, which copy several times as fast as `pixel_shuffle`'s single numbers.
 """
 
 import math
@@ -15,6 +16,7 @@ from torch.nn import functional as F
 from gan_ratio.networks.heads import Discriminator, Generator, code_width
 
 Size = list[int]
+SMALL = 32  # pixels a side, up to which there is detail within every patch
 
 
 def _activation() -> nn.Module:
@@ -37,17 +39,45 @@ class _ToVector(nn.Module):
         return h.permute(0, 2, 3, 1).flatten(1)
 
 
+class _SmoothPaint(nn.Module):
+    """A bilinear enlargement, plus detail that starts at nothing and learns slowly.
+
+    In a large image a patch is nearly flat, and free weights would draw the grid of the cells.
+    """
+
+    ramp: Tensor
+
+    def __init__(self, channels: int, colours: int, cell: int) -> None:
+        super().__init__()
+        self.colour = nn.Linear(channels, colours)
+        self.detail = nn.Parameter(torch.zeros(cell**2 * colours, channels, 2, 2))
+        t = (torch.arange(cell) + 0.5) / cell
+        self.register_buffer("ramp", torch.stack([1 - t, t], 1), persistent=False)
+
+    def forward(self, h: Tensor) -> Tensor:
+        smooth = torch.einsum("ya,xb,ck->yxckab", self.ramp, self.ramp, self.colour.weight)
+        weight = smooth.flatten(0, 2) + 0.1 * self.detail
+        return F.conv2d(h, weight, self.colour.bias.repeat(len(self.ramp) ** 2), padding=1)
+
+
 class _ToImage(nn.Module):
     """Each cell paints a patch twice its own size. The result is cut to `shape`."""
 
     def __init__(self, channels: int, shape: tuple[int, ...], cell: int) -> None:
         super().__init__()
-        self.paint = nn.Conv2d(channels, shape[0] * cell**2, 2, padding=1)
+        self.paint = (
+            _SmoothPaint(channels, shape[0], cell)
+            if max(shape[1:]) > SMALL
+            else nn.Conv2d(channels, shape[0] * cell**2, 2, padding=1)
+        )
         self.shape, self.cell = shape, cell
 
     def forward(self, h: Tensor) -> Tensor:
-        x, edge = F.pixel_shuffle(self.paint(h), self.cell), self.cell // 2
-        return x[:, :, edge : edge + self.shape[1], edge : edge + self.shape[2]].tanh()
+        (channels, height, width), edge = self.shape, self.cell // 2
+        cells = self.paint(h).permute(0, 2, 3, 1).unflatten(3, (self.cell, -1))
+        lines = cells.transpose(2, 3).flatten(3).flatten(1, 2)
+        lines = lines[:, edge : edge + height, edge * channels : (edge + width) * channels]
+        return lines.tanh().unflatten(2, (width, channels)).permute(0, 3, 1, 2)
 
 
 class _FromImage(nn.Module):
@@ -56,12 +86,14 @@ class _FromImage(nn.Module):
     def __init__(self, channels: int, shape: tuple[int, ...], cell: int) -> None:
         super().__init__()
         self.look, self.cell = nn.Conv2d(shape[0] * cell**2, channels, 2), cell
-        edge = cell // 2
-        self.padding = (edge, edge + -shape[2] % cell, edge, edge + -shape[1] % cell)
+        (channels, height, width), edge = shape, cell // 2
+        left, right = edge * channels, (edge + -width % cell) * channels
+        self.padding, self.run = (left, right, edge, edge + -height % cell), cell * channels
 
     def forward(self, x: Tensor) -> Tensor:
-        cells = F.pixel_unshuffle(F.pad(x, self.padding), self.cell)
-        return self.look(cells.contiguous(memory_format=torch.channels_last))
+        lines = F.pad(x.permute(0, 2, 3, 1).flatten(2), self.padding)
+        cells = lines.unflatten(2, (-1, self.run)).unflatten(1, (-1, self.cell)).transpose(2, 3)
+        return self.look(cells.flatten(3).permute(0, 3, 1, 2))
 
 
 class _Residual(nn.Module):

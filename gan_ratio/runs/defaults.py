@@ -9,7 +9,7 @@ from torch import nn
 from gan_ratio.data.base import Encoding
 from gan_ratio.errors import InputError
 from gan_ratio.networks.anchored import anchored_pair
-from gan_ratio.networks.conv import conv_pair
+from gan_ratio.networks.conv import SMALL, conv_pair
 from gan_ratio.networks.mlp import mlp_pair
 from gan_ratio.penalties import natural_gamma, spacing
 from gan_ratio.runs.hardware import has_bf16
@@ -79,11 +79,11 @@ def _for_vectors(encoding: Encoding, network: str, rows: int) -> dict[str, Any]:
 def _for_images(encoding: Encoding, rows: int, device: torch.device) -> dict[str, Any]:
     side, cpu = max(encoding.shape[1:]), device.type == "cpu"
     return {
-        "width": (32 if encoding.shape[0] == 1 or side > 32 else 48) * (1 if cpu else 2),
-        "latent_dim": 32 if encoding.shape[0] == 1 and side <= 32 else 64,
-        "batch_size": 32 if cpu or side > 64 else 64,
-        "lr_g": 4e-3 if side <= 64 else 2e-3,
-        "lr_d": 1.5e-3,
+        "width": (32 if encoding.shape[0] == 1 or side > SMALL else 48) * (1 if cpu else 2),
+        "latent_dim": 32 if encoding.shape[0] == 1 and side <= SMALL else 64,
+        "batch_size": (32 if side <= SMALL else 16) * (1 if cpu else 2),
+        "lr_g": 4e-3 if side <= SMALL else 2e-3,
+        "lr_d": 1.5e-3 if side <= SMALL else 8e-4,
         "settle_after": 5000,
         "augment": None if rows < _AUGMENT_BELOW else 0.0,
     }

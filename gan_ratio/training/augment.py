@@ -30,23 +30,30 @@ class Augment:
     def __call__(self, x: Tensor) -> Tensor:
         if not self.strength:
             return x
-        n, _, height, width = x.shape
-        on = torch.rand(5, n, 1, 1, 1, device=x.device) < self.strength
-        u = torch.rand(7, n, 1, 1, 1, device=x.device) * 2 - 1
-        rows = torch.arange(height, device=x.device).view(1, 1, -1, 1)
-        columns = torch.arange(width, device=x.device).view(1, 1, 1, -1)
+        n, channels, height, width = x.shape
+        on = torch.rand(5, n, 1, 1, device=x.device) < self.strength
+        u = torch.rand(7, n, 1, 1, device=x.device) * 2 - 1
+        # On lines of interleaved channels, where every operation runs over adjacent numbers.
+        lines = x.permute(0, 2, 3, 1).reshape(n * height, -1)
+        rows = torch.arange(height, device=x.device).view(1, -1, 1)
+        places = torch.arange(width * channels, device=x.device).view(1, 1, -1)
+        columns = places // channels
 
         # Shifts wrap around, so that no pixel is lost or made up.
         from_row = (rows + (on[0] * u[0] * height / 8).round().long()) % height
+        from_row = from_row + height * torch.arange(n, device=x.device).view(-1, 1, 1)
         from_column = (columns + (on[0] * u[1] * width / 8).round().long()) % width
         from_column = torch.where(on[1] & (u[2] > 0), width - 1 - from_column, from_column)
-        source = (from_row * width + from_column).view(n, -1, 1).expand(-1, -1, x.shape[1])
-        x = x.flatten(2).mT.gather(1, source).mT.unflatten(2, (height, width))
+        from_place = from_column * channels + places % channels
+        lines = lines.index_select(0, from_row.flatten()).view(n, height, -1)
+        lines = lines.gather(2, from_place.expand(-1, height, -1))
 
-        x = (x + on[2] * u[3] * 0.3) * (1 + on[3] * u[4] * 0.4)
-        in_rows = (rows - (u[5] + 1) * height / 2).abs() < height / 5
-        in_columns = (columns - (u[6] + 1) * width / 2).abs() < width / 5
-        return x * ~(on[4] & in_rows & in_columns)
+        contrast = 1 + on[3] * u[4] * 0.4
+        cut_rows = on[4] & ((rows - (u[5] + 1) * height / 2).abs() < height / 5)
+        cut_columns = (columns - (u[6] + 1) * width / 2).abs() < width / 5
+        gain = torch.addcmul(contrast, -contrast * cut_rows, cut_columns.to(contrast.dtype))
+        lines = (lines + on[2] * u[3] * 0.3) * gain
+        return lines.view(n, height, width, channels).permute(0, 3, 1, 2)
 
 
 def outscores(a: Tensor, b: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.optim import Optimizer
 
+from gan_ratio.adam import Adam
 from gan_ratio.errors import InputError
 from gan_ratio.modes import evaluating
 from gan_ratio.objectives import Objective, Wasserstein, objective_named
@@ -20,6 +21,7 @@ from gan_ratio.randomness import derive, seeded
 from gan_ratio.training.average import Average, frozen_copy
 from gan_ratio.training.implied import ImpliedReadings
 from gan_ratio.training.recipe import Recipe, rate_factors
+from gan_ratio.training.shortcuts import convolutional_blocks, is_per_sample, quickened
 
 Labels = tuple[Tensor, ...]  # (y,) for a conditional model, otherwise empty
 
@@ -82,7 +84,7 @@ class GAN(pl.LightningModule):
         self.d_updates += 1
         generator_turn = self.d_updates % self.recipe.d_steps == 0
         # Noise is a function of (seed, rank, step): ranks differ, and a resumed run repeats it.
-        with seeded(derive(self.seed, self.global_rank) + self.d_updates, real.device):
+        with seeded(self._first_seed + self.d_updates, real.device), quickened(self._blocks):
             z = self.draw_latents(len(real))
             if self.generator_penalty:
                 z.requires_grad_()
@@ -142,7 +144,7 @@ class GAN(pl.LightningModule):
         return d.float().reshape(-1)
 
     def _discriminate_both(self, x: Tensor, y: Labels) -> Tensor:
-        if getattr(self.discriminator, "per_sample", False):
+        if self._per_sample:
             return self.discriminate(x, *(torch.cat([labels, labels]) for labels in y))
         # Batch statistics must not mix real and generated samples.
         return torch.cat([self.discriminate(half, *y) for half in x.chunk(2)])
@@ -197,7 +199,7 @@ class GAN(pl.LightningModule):
             return list(self.make_optimizers(self.generator, self.discriminator))
         betas = (self.recipe.beta1, self.recipe.beta2)
         return [
-            torch.optim.Adam(_trainable(network), _or(lr, 1e-3), betas, fused=True)
+            Adam(_trainable(network), _or(lr, 1e-3), betas)
             for network, lr in (
                 (self.generator, self.recipe.lr_g),
                 (self.discriminator, self.recipe.lr_d),
@@ -224,6 +226,10 @@ class GAN(pl.LightningModule):
             _trainable(self.discriminator),
         )
         self._average = Average(self.averaged, self.generator, self.recipe.average)
+        self._first_seed = derive(self.seed, self.global_rank)
+        self._per_sample = is_per_sample(self.discriminator)
+        networks = (self.generator, self.discriminator) if self.device.type == "cpu" else ()
+        self._blocks = [block for network in networks for block in convolutional_blocks(network)]
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         if self.recipe.schedule == "constant":

@@ -16,6 +16,7 @@ from scipy.stats import norm, truncnorm
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from gan_ratio.adam import Adam
 from gan_ratio.errors import InputError
 from gan_ratio.randomness import derive, seeded
 from gan_ratio.ratio.plugin import js_terms
@@ -80,7 +81,7 @@ class UniformVsGaussian(GAN):
 
     def configure_optimizers(self) -> list[Optimizer]:
         groups = [{"params": [weight]} for weight in self.generator.parameters()]
-        optimizer_g = torch.optim.Adam(groups, self.recipe.lr_g or 0, (0.0, 0.99), fused=True)
+        optimizer_g = Adam(groups, self.recipe.lr_g or 0, (0.0, 0.99))
         return [optimizer_g, super().configure_optimizers()[1]]
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:

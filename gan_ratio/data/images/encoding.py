@@ -44,7 +44,9 @@ class ImageEncoding(Encoding):
     def to_network(self, stored: Tensor) -> Tensor:
         x = stored.float()
         if self.form.channels == 4:
-            x[:, :3] *= x[:, 3:] / 255
+            alpha = x[:, 3] / 255
+            for colour in x[:, :3].unbind(1):  # a broadcast over three numbers is slower
+                colour *= alpha
         return x.div_(127.5).sub_(1)
 
     def decode(self, x: Tensor) -> np.ndarray:

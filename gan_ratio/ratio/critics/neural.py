@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gan_ratio.adam import Adam
 from gan_ratio.errors import InputError
 from gan_ratio.randomness import seeded
 from gan_ratio.ratio.critics.base import Critic, Family, Sample, one_by_one
@@ -22,7 +23,7 @@ def descend(
 ) -> Iterator[nn.Module]:
     """Train on batches whose logits are half p's, then half q's, and yield snapshots."""
     trained = [w for w in network.parameters() if w.requires_grad]
-    optimizer = torch.optim.AdamW(trained, lr, betas=(0.9, 0.99), weight_decay=0.02, fused=True)
+    optimizer = Adam(trained, lr, (0.9, 0.99), decay=0.02)
     stops = {math.ceil(share * steps) for share in _SNAPSHOTS}
     for step in range(1, steps + 1):
         optimizer.param_groups[0]["lr"] = lr * min(step / 10, 1, 2 * (steps + 1 - step) / steps)
