@@ -24,6 +24,7 @@ def panels(count: int, width: float = 4.2) -> tuple[Figure, list[Axes]]:
     axes = list(figure.subplots(1, count, squeeze=False)[0])
     for ax in axes:
         ax.spines[["top", "right"]].set_visible(False)
+        ax.locator_params(nbins=5)  # ticks are most of the time that a figure takes
     return figure, axes
 
 

@@ -89,7 +89,7 @@ def cross_fit(
         for k in pair
     }
 
-    g, noise, stacks = np.zeros(len(x)), np.zeros(len(x)), {}
+    g, noise, stacks = np.zeros(len(x)), np.full(len(x), np.nan), {}
     for k in np.unique(plan).tolist():
         inner = [(i, sum(pair) - k) for i, pair in enumerate(plan) if k in pair]
         stacks[k] = stack = fit_stack(
@@ -102,8 +102,16 @@ def cross_fit(
         if len(inner) > 1:
             noise[fold == k] = readings.var(0, ddof=1)
     read = np.isin(fold, plan)
-    held_out = HeldOut(g[read], y[read], record[read], noise[read])
+    held_out = HeldOut(g[read], y[read], record[read], _filled(noise[read], g[read]))
     return CrossFit(held_out, fold, plan, critics, stacks)
+
+
+def _filled(noise: np.ndarray, g: np.ndarray) -> np.ndarray:
+    """A row that one critic alone has read takes the noise of rows with a like g, if any."""
+    known = np.flatnonzero(~np.isnan(noise))
+    known = known[g[known].argsort()]
+    alike = np.interp(g, g[known], noise[known]) if len(known) else 0.0
+    return np.where(np.isnan(noise), alike, noise)
 
 
 def _thinned(y: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:

@@ -95,10 +95,10 @@ def measure(
             f"too few samples: p has {n_p} and q has {n_q} distinct ones; each needs {FEWEST}"
         )
     images = x.ndim == 4
-    plan = _plan(len(x), images, quick or steps is not None)
     chosen = critic
     if quick and critic == "auto" and not images and both_normal(p, q):
         chosen = "gaussian"
+    plan = _plan(len(x), images, quick and chosen != "gaussian", quick or steps is not None)
     steps = steps or int(np.clip(12 * np.sqrt(len(x)), 200, 4000))
     families = choose_families(chosen, x, quick, steps, device)
     # The caller may be in the middle of an evaluation, or of a mixed-precision step.
@@ -154,7 +154,9 @@ class TooFewSamples(InputError):
     pass
 
 
-def _plan(rows: int, images: bool, brief: bool) -> Plan:
+def _plan(rows: int, images: bool, quick: bool, brief: bool) -> Plan:
     if images:
         return ONE_PAIR if brief else THREE_PAIRS
-    return ALL_PAIRS if rows <= 2500 and not brief else RING
+    if rows <= 2500:
+        return RING if brief else ALL_PAIRS
+    return THREE_PAIRS if quick else RING

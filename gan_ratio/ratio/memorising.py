@@ -33,10 +33,9 @@ class Memorising:
         if pool.shape[1] < 16:  # neighbours are then closer than float32 can tell by a product
             pool, samples = pool.double(), samples.double()
         squares = pool.square().sum(1)
-        nearest = torch.cat(
-            [torch.addmm(squares, part, pool.T, alpha=-2).argmin(1) for part in samples.split(64)]
-        )
-        share = np.bincount(nearest.numpy(), minlength=len(pool)) / len(samples)
+        distances = (torch.addmm(squares, part, pool.T, alpha=-2) for part in samples.split(32))
+        nearest = np.concatenate([each.numpy().argmin(1) for each in distances])  # torch's is slow
+        share = np.bincount(nearest, minlength=len(pool)) / len(samples)
         expected, observed = is_held.mean(), share[is_held].sum()
         # Over all ways to have chosen the held-out rows.
         error = np.sqrt(expected * (1 - expected) * np.square(share - share.mean()).sum())

@@ -15,6 +15,7 @@ from gan_ratio.ratio.memorising import Memorising
 from gan_ratio.ratio.tuned import TunedCritic
 from gan_ratio.runs.sampler import Sampler, as_critic_sees
 from gan_ratio.runs.scorer import Labelled, Scorer
+from gan_ratio.runs.settings import Settings
 from gan_ratio.runs.split import Split
 from gan_ratio.training.augment import outscores
 
@@ -41,12 +42,13 @@ class Finisher:
     def _affordable(self, rows: int) -> int:
         return min(rows, max(2**25 // math.prod(self.sampler.encoding.shape), 256))
 
-    def scorer(self, samples_trained: int, lr: float) -> dict[str, Any] | None:
+    def scorer(self, step: int, settings: Settings) -> dict[str, Any] | None:
         """The ratio for this very generator, at about 3% of the cost of training it."""
         if len(self.split.held_out) < FEWEST:
             return None
-        half = 32 if self.data.kind == "image" else 128
-        steps = int(np.clip(samples_trained // 25 // half, 150, 5000))
+        batch, lr = settings.batch_size or 1, settings.lr_d or 0
+        half = min(max(batch, 16), 32) if self.data.kind == "image" else 128
+        steps = int(np.clip(step * batch // 25 // half, 150, 5000))
         n = self._affordable(min(steps * half, 50_000))
         real = self._real(self.data, self.split.training, n)
         p = self._real(self.split.source, self.split.held_out, min(n // 3, 5000))

@@ -21,7 +21,10 @@ from gan_ratio.training.board import Board
 from gan_ratio.training.monitor import RatioMonitor, reported
 from gan_ratio.training.probe import Look, Probe
 
-_MOST_TIME = 0.25  # of a timed run's minutes, for readings; very short runs get fewer
+
+def _seconds_for_readings(budget: float) -> float:
+    """Of a timed run's seconds. A short one may give a larger share, or it would have no curve."""
+    return max(0.045 * budget, min(0.25 * budget, 5.5))
 
 
 class Watcher(RatioMonitor):
@@ -47,8 +50,8 @@ class Watcher(RatioMonitor):
         minutes, start = self.clock.minutes, time.monotonic()
         if not self.active:
             return None
-        if minutes and not self.every and not trainer.should_stop:
-            allowed = _MOST_TIME * 60 * minutes * (self.clock.spent() + 0.2)
+        if minutes and not (self.every or self.patience or trainer.should_stop):
+            allowed = _seconds_for_readings(60 * minutes) * self.clock.spent()
             if trainer.strategy.broadcast(self._seconds > allowed):
                 return None
         reading = super().take_reading(trainer, gan)
@@ -98,7 +101,7 @@ class Watcher(RatioMonitor):
         sampler = self._sampler(gan, generator)
         finisher = Finisher(self.data, self.split, sampler, gan.discriminator, gan.seed)
         with reported("Fitting the ratio for refine and score"):
-            final["scorer"] = finisher.scorer(self._samples_trained, gan.recipe.lr_d)
+            final["scorer"] = finisher.scorer(step, self.record.settings)
         if self.record.settings.monitor:
             with reported("The check for overfitting and memorising"):
                 final["overfitting"] = finisher.overfitting()

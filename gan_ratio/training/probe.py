@@ -23,7 +23,6 @@ from gan_ratio.ratio.critics.families import CriticChoice
 from gan_ratio.ratio.measure import Comparison, measure
 
 Sampler = Callable[[int], Any]
-_QUICK_ROWS = {"image": 3000, "array": 10_000, "table": 3000}
 _THOROUGH_ROWS = 50_000
 
 
@@ -88,11 +87,14 @@ class Probe:
     def look(
         self, sample: Sampler, thorough: bool, device: torch.device = CPU, steps: int | None = None
     ) -> Look:
+        """`steps` limits the training of a thorough reading's network, and so its images too."""
         real = self.held_out
-        most = _THOROUGH_ROWS if thorough else _QUICK_ROWS[real.kind]
+        most = _THOROUGH_ROWS if thorough else _quick_rows(real)
+        if steps and real.kind == "image":
+            most = min(most, 25 * steps)
         rows = np.sort(np.random.default_rng(0).permutation(len(real))[:most])
         real = real.subset(rows)
-        n = self.samples or max(len(real), min(4 * len(real), 1000))
+        n = self.samples or max(len(real), min(4 * len(real), 1000, most))
         # One seed for all readings: they then differ by the model alone, and so do the pictures.
         with _own_randomness(derive(self.seed, "probe"), device):
             sizes = np.diff([*range(0, n, self.batch_size), n]).tolist()
@@ -111,6 +113,12 @@ class Probe:
                 p, q, self.critic, self.seed, not thorough, steps, device, real.kind == "table"
             )
         return Look(replace(result, to_features=space, space=space.name), real, fake, space, rows)
+
+
+def _quick_rows(data: Data) -> int:
+    if data.kind == "image":  # fewer of the larger ones, which cost more to draw and to read
+        return int(3000 * np.clip(np.sqrt(28**2 / data.values[0].size), 0.07, 1))
+    return 10_000 if data.kind == "array" else 3000
 
 
 def _contents(loader: DataLoader) -> Any:

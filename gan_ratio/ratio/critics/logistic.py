@@ -10,6 +10,7 @@ from gan_ratio.ratio.critics.base import Critic, Family, Sample, one_by_one
 # Rows to blocks of features. The features of one block share a ridge.
 Basis = Callable[[np.ndarray], list[np.ndarray]]
 _BY_BLOCK, _BY_FEATURE = 9, 3  # Newton steps with each kind of ridge
+_STALE = 0.05
 
 
 def logistic(make_basis: Callable[[Sample], Basis]) -> Family:
@@ -28,10 +29,13 @@ def _fit(sample: Sample, basis: Basis) -> Critic:
     centre = features.mean(0) * (block > 0)
     features -= centre
     w, ridge = np.zeros(len(block)), np.where(block > 0, 1.0, 1e-9)
-    offset, path = sample.offset, []
+    offset, path, weighed = sample.offset, [], np.zeros(len(features))
     for step in range(_BY_BLOCK + _BY_FEATURE):
         mu = expit(features @ w + offset)
-        curvature = _gram(features, mu * (1 - mu))
+        weight = mu * (1 - mu)
+        # The curvature is most of the cost, and a slightly stale one leads to the same optimum.
+        if np.abs(weight - weighed).sum() >= _STALE * weight.sum():
+            curvature, weighed = _gram(features, weight), weight
         pull = curvature @ w + features.T @ (sample.y - mu)
         if step >= 2:  # the first steps are too far from the optimum to judge a ridge
             group = block if step < _BY_BLOCK else np.arange(len(block))
