@@ -10,11 +10,12 @@ from torch import nn
 @contextmanager
 def evaluating(module: nn.Module) -> Iterator[None]:
     """Evaluation mode with no gradients. Each layer gets its own mode back afterwards."""
-    modes = [(layer, layer.training) for layer in module.modules()]
-    module.eval()
+    training = [layer for layer in module.modules() if layer.training]
+    if training:
+        module.eval()
     try:
         with torch.no_grad():
             yield
     finally:
-        for layer, mode in modes:
-            layer.training = mode
+        for layer in training:
+            layer.training = True

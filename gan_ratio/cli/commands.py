@@ -12,6 +12,7 @@ import numpy as np
 import gan_ratio
 from gan_ratio.errors import InputError
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
+from gan_ratio.ratio.refine import DRAWS
 from gan_ratio.runs import folder, hardware
 
 _TITLES = dict(zip(DIVERGENCES, ("KL(p||q)", "KL(q||p)", "JS"), strict=True))
@@ -68,7 +69,7 @@ def sample(
     seed: int | None = None,
     label: str | None = None,
     refine: bool = False,
-    draws: int = 20,
+    draws: int = DRAWS,
 ) -> int:
     opened = gan_ratio.load(run)
     target = _output(out, overwrite, run)

@@ -1,12 +1,17 @@
 """The entry point: errors as one line, and exit codes."""
 
+import gc
 import os
 import sys
 import threading
+from types import ModuleType
 
+import gan_ratio
 from gan_ratio import interrupts
 from gan_ratio.cli.parser import parse
 from gan_ratio.errors import InputError, TrainingError
+
+_BEHIND = {"train": "train", "compare": "compare", "demo": "UniformVsGaussian"}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -28,6 +33,19 @@ def _quiet_about_writes(failure: threading.ExceptHookArgs) -> None:
         threading.__excepthook__(failure)
 
 
+def _import_for(name: str) -> ModuleType:
+    """Collecting garbage among the libraries' objects, now and at exit, would cost seconds."""
+    gc.disable()
+    try:
+        from gan_ratio.cli import commands
+
+        getattr(gan_ratio, _BEHIND.get(name, "load"))
+    finally:
+        gc.freeze()
+        gc.enable()
+    return commands
+
+
 def _run(arguments: dict) -> int:
     name = arguments.pop("command")
     # A rank that left early would leave the others waiting, so it stops with them.
@@ -45,8 +63,7 @@ def _run(arguments: dict) -> int:
     while_starting = interrupts.pending.append if ranked else leave_at_once
     try:
         with interrupts.handled(while_starting):
-            from gan_ratio.cli import commands
-
+            commands = _import_for(name)
             if name == "train":  # it defers signals itself, once there is something to save
                 return commands.train(**arguments)
         with interrupts.handled(interrupts.leave):

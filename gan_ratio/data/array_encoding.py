@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gan_ratio.data.base import Encoding
+from gan_ratio.data.base import Draw, Encoding
 from gan_ratio.data.storage import allocate, chunks, write_npy
 from gan_ratio.errors import InputError
 
@@ -95,9 +95,6 @@ class ArrayEncoding(Encoding):
             out[part] = self._standardise(values[part], rng if jitter else None)
         return torch.from_numpy(out)
 
-    def decode(self, x: Tensor) -> np.ndarray:
-        return self.output_layer()(x.detach().cpu()).numpy()
-
     def features(self, values: np.ndarray) -> np.ndarray:
         return flatten(values)
 
@@ -105,7 +102,7 @@ class ArrayEncoding(Encoding):
     def feature_names(self) -> list[str]:
         return ["x" + "_".join(map(str, index)) for index in np.ndindex(self.item_shape)]
 
-    def output_layer(self) -> nn.Module:
+    def output_layer(self, draw: Draw | None = None) -> nn.Module:
         return ToUnits(self)
 
     def write(self, batches: Iterable[np.ndarray], n: int, out: Path) -> None:
@@ -150,7 +147,7 @@ class ToUnits(nn.Module):
     def __init__(self, encoding: ArrayEncoding) -> None:
         super().__init__()
         self.item_shape, self.whole = encoding.item_shape, encoding.whole
-        low, high = encoding.low, encoding.high
+        low, high, self.any_heavy = encoding.low, encoding.high, bool(encoding.heavy.any())
         if self.whole:
             floor, ceiling = low.astype(float), high.astype(float)
             # Past 2^53 the nearest float may lie outside the range, and even outside the type.
@@ -167,7 +164,9 @@ class ToUnits(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         u = x.flatten(1).double() * self.sd + self.mean
-        x = torch.where(self.heavy, u.sinh(), u) * self.width + self.centre
+        if self.any_heavy:
+            u = torch.where(self.heavy, u.sinh(), u)
+        x = u * self.width + self.centre
         x = (x.round() if self.whole else x).clamp(self.floor, self.ceiling)
         x = torch.where(self.constant, self.first, x.to(self.first.dtype))
         return x.reshape(-1, *self.item_shape)

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 Kind = Literal["array", "image", "table"]
 Values = Any  # by kind: an (N, ...) array, an (N, H, W, C) uint8 array, a DataFrame
+Draw = Callable[[int], Tensor]  # n samples in network space
 
 
 class Encoding(ABC):
@@ -41,12 +42,19 @@ class Encoding(ABC):
         return stored
 
     @abstractmethod
+    def output_layer(self, draw: Draw | None = None) -> nn.Module:
+        """As much of `decode` as tensor operations can do, which is what `torch.export` saves.
+
+        Given a generator's draws, it may also bring those closer to what is known of p.
+        """
+
+    def from_output(self, output: Tensor) -> Values:
+        """The rest of `decode`."""
+        return output.numpy(force=True)
+
     def decode(self, x: Tensor) -> Values:
         """Network output as values, clipped and rounded as they will be saved."""
-
-    def correction(self, draw: Callable[[int], Tensor]) -> nn.Module:
-        """A map of network space that brings a generator's draws closer to what is known of p."""
-        return nn.Identity()
+        return self.from_output(self.output_layer()(x.detach().cpu().float()))
 
     def with_labels(self, values: Values, labels: np.ndarray) -> Values:
         """Decoded values with their classes put back, where the data held them."""
@@ -64,10 +72,6 @@ class Encoding(ABC):
     @abstractmethod
     def feature_names(self) -> list[str]:
         """The column behind each of the F features; empty for images."""
-
-    @abstractmethod
-    def output_layer(self) -> nn.Module:
-        """As much of `decode` as tensor operations can do, for `torch.export`."""
 
     @abstractmethod
     def write(self, batches: Iterable[Values], n: int, out: Path) -> None:

@@ -15,7 +15,7 @@ class _Whole(nn.Module):
     def __init__(self, sampler: Sampler) -> None:
         super().__init__()
         self.generator = sampler.generator
-        self.finish = nn.Sequential(sampler.correction, sampler.encoding.output_layer())
+        self.finish = sampler.output_layer
 
     def forward(self, z: Tensor, y: Tensor | None = None) -> Tensor:
         return self.finish(self.generator(z) if y is None else self.generator(z, y))

@@ -60,11 +60,11 @@ class Sampler:
         return 16 * int(np.clip(8192 // np.prod(self.encoding.shape), 1, 256))
 
     @cached_property
-    def correction(self) -> nn.Module:
+    def output_layer(self) -> nn.Module:
         def draw(n: int) -> Tensor:
-            return torch.cat([x for x, _ in self._raw(n, derive("correction"), None)]).cpu()
+            return torch.cat([x for x, _ in self.batches(n, derive("correction"))]).cpu()
 
-        return self.encoding.correction(draw).to(self.device)
+        return self.encoding.output_layer(draw)
 
     def batches(
         self, n: int | None, seed: int, codes: Tensor | None = None
@@ -73,11 +73,6 @@ class Sampler:
 
         `codes` asks for one class, or for one for each sample.
         """
-        return ((self.correction(x), y) for x, y in self._raw(n, seed, codes))
-
-    def _raw(
-        self, n: int | None, seed: int, codes: Tensor | None
-    ) -> Iterator[tuple[Tensor, Tensor | None]]:
         rng, step = torch.Generator().manual_seed(seed), self.batch_size
         # No last batch of under 16, so that z is what one call of `torch.randn` would give.
         for start in count(0, step) if n is None else range(0, max(n - 15, 1), step):
@@ -94,9 +89,11 @@ class Sampler:
             yield x.float(), y
 
     def decode(self, x: Tensor, y: Tensor | None) -> Values:
-        if not x.isfinite().all():
+        if not x.sum().isfinite():
             raise InputError("the generator gave NaN or infinity; its weights have diverged")
-        values = self.encoding.decode(x)
+        # A layer with tables of its own stays on the CPU, where float64 is sure to work.
+        x = x.to(next(self.output_layer.buffers(), x).device)
+        values = self.encoding.from_output(self.output_layer(x))
         if self.classes is None or y is None:
             return values
         return self.encoding.with_labels(values, np.asarray(self.classes.names)[y.numpy()])

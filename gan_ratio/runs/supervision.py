@@ -16,7 +16,7 @@ from gan_ratio.errors import TrainingError
 from gan_ratio.runs import folder
 from gan_ratio.runs.record import Record
 from gan_ratio.training.board import Board
-from gan_ratio.training.implied import NOT_FINITE
+from gan_ratio.training.implied import NOT_FINITE, implied_history
 
 _AGREE_EVERY = 8  # steps; ranks that talked at every step would wait on each other's devices
 
@@ -148,8 +148,10 @@ class Saver(Checkpoint):
             w.isinf().any() for w in module.parameters()
         ):
             raise TrainingError(NOT_FINITE.format(what="gradient", step=trainer.global_step))
+        # A resumed run logs only what comes after the checkpoint, so nothing may be on its way.
+        implied_history(trainer)
         for writer in Board(trainer).writers:
-            writer.flush()  # a resumed run logs only what comes after the checkpoint
+            writer.flush()
         trainer.save_checkpoint(self.out / folder.CHECKPOINT, weights_only=False)
         if self.record.settings.snapshots and trainer.is_global_zero:
             (self.out / folder.SNAPSHOTS).mkdir(exist_ok=True)

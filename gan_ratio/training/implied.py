@@ -12,6 +12,7 @@ from gan_ratio.errors import TrainingError
 from gan_ratio.objectives import Objective
 from gan_ratio.ratio.plugin import missing_constant, plug_in
 from gan_ratio.training.board import Board
+from gan_ratio.training.transfer import Transfer
 
 _WINDOW = 16  # batches behind one reading
 _POINTS = 128  # at most, for each doubling of the step, so that event files stay small
@@ -28,6 +29,7 @@ class ImpliedReadings(pl.Callback):
         self.objective = objective
         self.window: deque[dict[str, Tensor]] = deque(maxlen=_WINDOW)
         self.history: list[dict[str, float]] = []
+        self._on_the_way: deque[tuple[Board, Transfer]] = deque()
 
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, terms: Any, *_: Any
@@ -40,19 +42,30 @@ class ImpliedReadings(pl.Callback):
             step in (1, trainer.max_steps)
             or step % (every << (step // (every * _POINTS)).bit_length()) == 0
         ):
-            self._read(trainer)
+            self._send(trainer)
+        self.catch_up(wait=step == trainer.max_steps)
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if self.window:
-            self._read(trainer)
+            self._send(trainer)
+        self.catch_up()
 
-    def _read(self, trainer: pl.Trainer) -> None:
-        step, board = trainer.global_step, Board(trainer)
+    def _send(self, trainer: pl.Trainer) -> None:
         terms = {
-            name: torch.cat([each[name].reshape(-1) for each in self.window]).cpu().double()
+            name: torch.cat([each[name].reshape(-1) for each in self.window])
             for name in self.window[0]
         }
         self.window.clear()
+        self._on_the_way.append((Board(trainer), Transfer(terms)))
+
+    def catch_up(self, wait: bool = True) -> None:
+        """Log what has reached the host, each at the step that it describes."""
+        while self._on_the_way and (wait or self._on_the_way[0][1].done()):
+            board, transfer = self._on_the_way.popleft()
+            self._log(board, {name: x.double() for name, x in transfer.result().items()})
+
+    def _log(self, board: Board, terms: dict[str, Tensor]) -> None:
+        step = board.step
         if not all(values.isfinite().all() for values in terms.values()):
             raise TrainingError(NOT_FINITE.format(what="loss", step=step))
         scalars = {
@@ -71,6 +84,7 @@ class ImpliedReadings(pl.Callback):
         self.history.append({"step": step} | scalars)
 
     def state_dict(self) -> dict[str, Any]:
+        self.catch_up()
         return {"window": list(self.window), "history": self.history}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -83,5 +97,9 @@ class ImpliedReadings(pl.Callback):
 
 
 def implied_history(trainer: pl.Trainer) -> list[dict[str, float]]:
-    callbacks = trainer.callbacks  # type: ignore[attr-defined]
-    return next((each.history for each in callbacks if isinstance(each, ImpliedReadings)), [])
+    """All of it, so this waits for the device."""
+    for each in trainer.callbacks:  # type: ignore[attr-defined]
+        if isinstance(each, ImpliedReadings):
+            each.catch_up()
+            return each.history
+    return []

@@ -4,8 +4,9 @@ Only a `Sequential` of torch's own layers can be read in this way: any other `fo
 may do anything.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -72,26 +73,26 @@ def _through(layer: nn.Module, x: Tensor) -> Tensor:
 
 
 # With a 1x1 map or one channel on a side, a convolution is quicker as a matrix product.
-def _convolve(layer: nn.Conv2d, x: Tensor) -> Tensor | None:
+def _convolve(layer: Any, x: Tensor) -> Tensor | None:
     if x.shape[2:] == layer.kernel_size and layer.padding == (0, 0):
         x, weight = (each.permute(0, 2, 3, 1).flatten(1) for each in (x, layer.weight))
         return F.linear(x, weight, layer.bias)[..., None, None]
     if layer.in_channels == x.shape[1] == 1:
         (rows, columns), (down, across) = layer.kernel_size, layer.stride
-        top, left = map(int, layer.padding)
+        top, left = layer.padding
         padded = F.pad(x[:, 0], (left, left, top, top))
         patches = padded.unfold(1, rows, down).unfold(2, columns, across).flatten(3)
         return F.linear(patches, layer.weight.flatten(1), layer.bias).permute(0, 3, 1, 2)
     return None
 
 
-def _spread(layer: nn.ConvTranspose2d, x: Tensor) -> Tensor | None:
+def _spread(layer: Any, x: Tensor) -> Tensor | None:
     if x.shape[2:] == (1, 1) and layer.padding == (0, 0):
         x = (x.flatten(1) @ layer.weight.flatten(1)).unflatten(1, (-1, *layer.kernel_size))
         x = x.contiguous(memory_format=torch.channels_last)
     elif layer.out_channels == 1:
         sides = zip(x.shape[2:], layer.stride, layer.padding, layer.kernel_size, strict=True)
-        size = [(n - 1) * stride - 2 * int(pad) + kernel for n, stride, pad, kernel in sides]
+        size = tuple((n - 1) * stride - 2 * pad + kernel for n, stride, pad, kernel in sides)
         patches = x.permute(0, 2, 3, 1).flatten(1, 2) @ layer.weight.flatten(1)
         x = F.fold(patches.mT, size, layer.kernel_size, 1, layer.padding, layer.stride)
     else:
@@ -99,4 +100,7 @@ def _spread(layer: nn.ConvTranspose2d, x: Tensor) -> Tensor | None:
     return x if layer.bias is None else x + layer.bias.to(x.dtype).view(-1, 1, 1)
 
 
-_QUICK = {nn.Conv2d: _convolve, nn.ConvTranspose2d: _spread}
+_QUICK: dict[type, Callable[..., Tensor | None]] = {
+    nn.Conv2d: _convolve,
+    nn.ConvTranspose2d: _spread,
+}

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 
 import pytest
@@ -5,12 +6,14 @@ import torch
 from pytorch_lightning import Callback
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader, TensorDataset
 
 from gan_ratio import GAN, InputError, TrainingError, UniformVsGaussian
 from gan_ratio.networks.conv import conv_pair
 from gan_ratio.training.augment import STRONGEST, Augment
 from gan_ratio.training.batches import Batches
+from gan_ratio.training.implied import implied_history
 from gan_ratio.training.recipe import Recipe, rate_factors
 
 X = torch.randn(512, 2, generator=torch.Generator().manual_seed(0)) * 0.5 + 3
@@ -48,6 +51,46 @@ def test_it_learns_and_logs_on_one_axis(trainer, mlp, events, tmp_path):
     real, fake = (logged["histograms"][f"log_ratio/{side}"] for side in ("real", "fake"))
     assert [step for step, _ in real] == steps
     assert real[1][1].histogram_value.sum > 0 > fake[1][1].histogram_value.sum
+
+
+def test_readings_that_reach_the_host_late_are_logged_at_their_own_steps(
+    trainer, mlp, events, tmp_path, monkeypatch
+):
+    class Watch(Callback):
+        def on_train_batch_start(self, trainer, *_):
+            seen.append("js/implied" in trainer.callback_metrics)
+
+    def fit(name):
+        torch.manual_seed(0)
+        logger = TensorBoardLogger(tmp_path, name, "")
+        fitter = trainer(9, Watch(), logger=logger, log_every_n_steps=4)
+        fitter.fit(GAN(mlp(4, 2), mlp(2, 1), 4), DataLoader(X, 64))
+        assert [each["step"] for each in implied_history(fitter)] == [1, 4, 8, 9]
+        return events(tmp_path / name)["scalars"]
+
+    seen = []
+    prompt = fit("prompt")
+    monkeypatch.setattr("gan_ratio.training.transfer.Transfer.done", lambda _: False)
+    assert fit("late") == prompt
+    assert seen == [False] + [True] * 8 + [False] * 9
+
+
+def test_no_step_after_the_first_reads_a_tensor_on_the_host(trainer):
+    class Spy(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            called.add(operation.__name__.split(".")[0])
+            return operation(*args, **(kwargs or {}))
+
+    class Spied(GAN):
+        def training_step(self, batch, index):
+            with Spy() if index else contextlib.nullcontext():
+                return super().training_step(batch, index)
+
+    called, data = set(), TensorDataset(torch.rand(24, 3, 40, 40), torch.arange(24) % 2)
+    gan = Spied(*conv_pair((3, 40, 40), 4, 4, 2), 4, classes=2, lazy=2, augment=Augment(0.5))
+    trainer(3).fit(gan, DataLoader(data, 8))
+    assert "convolution_backward" in called
+    assert not called & {"_local_scalar_dense", "nonzero", "is_nonzero", "equal"}
 
 
 def test_objectives_with_no_ratio_log_none(trainer, mlp):
@@ -164,6 +207,20 @@ def test_image_networks_fit_any_size_and_score_each_sample_alone(shape, residual
     x = generator(torch.randn(3, 6), y)
     assert x.shape == (3, *shape)
     assert torch.allclose(discriminator(x, y)[:1], discriminator(x[:1], y[:1]), atol=1e-5)
+
+
+def test_a_large_image_starts_as_a_bilinear_enlargement_of_its_cells():
+    last, h = conv_pair((3, 64, 48), 6, 4, 0)[0].last, torch.randn(2, 4, 16, 12)
+    colours = last.paint.colour(h.movedim(1, -1)).movedim(-1, 1)
+    expected = nn.functional.interpolate(colours, scale_factor=4, mode="bilinear").tanh()
+    assert torch.allclose(last(h)[..., 2:-2, 2:-2], expected[..., 2:-2, 2:-2], atol=1e-5)
+
+
+def test_augmentation_moves_whole_pixels():
+    x = torch.rand(200, 1, 9, 14).expand(-1, 3, -1, -1) + torch.tensor([0, 1, 2]).view(3, 1, 1)
+    steps = Augment(STRONGEST)(x).diff(dim=1)
+    assert torch.allclose(steps[:, 0], steps[:, 1], atol=1e-5)
+    assert steps.min() == 0  # cut out
 
 
 def test_augmentation_is_differentiable_and_leaves_some_images_alone():

@@ -16,7 +16,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from gan_ratio.data.base import Encoding
+from gan_ratio.data.base import Draw, Encoding
 from gan_ratio.data.images import channels
 from gan_ratio.data.images.form import Form
 from gan_ratio.data.images.grid import grid
@@ -49,9 +49,6 @@ class ImageEncoding(Encoding):
                 colour *= alpha
         return x.div_(127.5).sub_(1)
 
-    def decode(self, x: Tensor) -> np.ndarray:
-        return ToPixels()(x.detach()).cpu().numpy()
-
     def _source_channels(self, values: np.ndarray) -> np.ndarray:
         """With the alpha channel back, if the user's array had one that was all opaque."""
         return channels.convert(values, 4) if self.form.source_channels == 4 else values
@@ -80,7 +77,7 @@ class ImageEncoding(Encoding):
     def feature_names(self) -> list[str]:
         return []
 
-    def output_layer(self) -> nn.Module:
+    def output_layer(self, draw: Draw | None = None) -> nn.Module:
         return ToPixels()
 
     def write(self, batches: Iterable[np.ndarray], n: int, out: Path) -> None:
@@ -120,12 +117,14 @@ class ToPixels(nn.Module):
     """(N, C, H, W) network output to (N, H, W, C) uint8."""
 
     def forward(self, x: Tensor) -> Tensor:
-        levels = ((x.float() + 1) * 127.5).clamp(0, 255)
+        levels = (x.float().permute(0, 2, 3, 1) + 1).mul_(127.5).clamp_(0, 255)
         if x.shape[1] == 4:
-            alpha = levels[:, 3:]
-            colour = (levels[:, :3] * 255 / alpha.clamp(min=0.5)).clamp(max=255)
-            levels = torch.cat([colour * (alpha.round() > 0), alpha], dim=1)
-        return levels.round().to(torch.uint8).permute(0, 2, 3, 1).contiguous()
+            alpha = levels[..., 3].contiguous()
+            gain = alpha.round().sign_().mul_(255).div_(alpha.clamp(min=0.5))
+            for channel in range(3):  # a broadcast over three numbers is slower
+                levels[..., channel].mul_(gain)
+            levels.clamp_(max=255)
+        return levels.round_().to(torch.uint8).contiguous()
 
 
 def _squeeze(pixels: np.ndarray) -> np.ndarray:

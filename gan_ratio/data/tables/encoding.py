@@ -3,7 +3,6 @@
 frame --marginals--> scores --links--> scores --residuals--> network space
 """
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from gan_ratio.data.base import Encoding, Kind
+from gan_ratio.data.base import Draw, Encoding, Kind
 from gan_ratio.data.tables.columns import Column, Schema, factorize
 from gan_ratio.data.tables.features import Features
 from gan_ratio.data.tables.links import Link, fit_links
@@ -72,14 +71,6 @@ class TableEncoding(Encoding):
             z[:, link.child] = link.condition(z)
         return z
 
-    def decode(self, x: Tensor) -> pd.DataFrame:
-        """Every column but the label, which `with_labels` puts back."""
-        return self.from_scores(self.residuals(x.detach().cpu().float()))
-
-    def correction(self, draw: Callable[[int], Tensor]) -> nn.Module:
-        normal = torch.tensor([each for marginal in self.marginals for each in marginal.normal])
-        return Renormalise(copy.deepcopy(self.residuals), normal, draw)
-
     def with_labels(self, values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
         if self.schema.label is None:
             return values
@@ -105,9 +96,15 @@ class TableEncoding(Encoding):
         pairs = zip(self.schema.modelled, self.marginals, strict=True)
         return [str(column.name) for column, marginal in pairs for _ in range(marginal.width)]
 
-    def output_layer(self) -> nn.Module:
-        """Gives normal scores. `from_scores` turns those into a frame."""
-        return self.residuals
+    def output_layer(self, draw: Draw | None = None) -> nn.Module:
+        """Gives normal scores, of every column but the label, which `with_labels` puts back."""
+        if draw is None:
+            return self.residuals
+        normal = torch.tensor([each for marginal in self.marginals for each in marginal.normal])
+        return Renormalise(self.residuals, normal, draw)
+
+    def from_output(self, output: Tensor) -> pd.DataFrame:
+        return self.from_scores(output)
 
     def from_scores(self, z: Tensor) -> pd.DataFrame:
         """The rest of `decode`, for the output of an exported generator."""

@@ -15,6 +15,8 @@ _DRAWS = 20_000
 
 
 class Renormalise(nn.Module):
+    """From network space to scores."""
+
     knots: Tensor
     normal: Tensor  # scores whose quantiles are known, with no need to estimate them
 
@@ -27,5 +29,4 @@ class Renormalise(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         u = to_normal(self.residuals(x), self.knots)
-        z = u.where(self.normal, from_normal(u, self.residuals.marginals))
-        return self.residuals.from_scores(z)
+        return u.where(self.normal, from_normal(u, self.residuals.marginals)).clamp(-6, 6)

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gan_ratio.data.tables.quantiles import from_normal, normal_quantiles, to_normal
 
@@ -76,9 +77,9 @@ class Residuals(nn.Module):
 
     def of(self, scores: np.ndarray) -> Tensor:
         """The residuals of (N, D) scores."""
-        return torch.cat([self.from_scores(z) for z in torch.from_numpy(scores).split(_BLOCK)])
+        return torch.cat([self._of(z) for z in torch.from_numpy(scores).split(_BLOCK)])
 
-    def from_scores(self, z: Tensor) -> Tensor:
+    def _of(self, z: Tensor) -> Tensor:
         m, s = (self.base + self._effects(z, slice(None), slice(None))).unbind(1)
         return to_normal((z - m) / s.exp(), self.shapes)
 
@@ -102,12 +103,24 @@ class Residuals(nn.Module):
     def _effects(self, z: Tensor, of: slice, on: slice) -> Tensor:
         """(N, 2, columns): what the scores z of some columns add to m and s of others."""
         curves = self.curves[of, :, :, on].flatten(0, 1)
-        return (_hats(self.knots, z) @ curves.flatten(1)).unflatten(1, curves.shape[1:])
+        if z.shape[1] > _GROUP:
+            sums = _hats(self.knots, z) @ curves.flatten(1)
+        else:  # only two knots of each column have any weight
+            below, share = _places(self.knots, z)
+            below = below + torch.arange(z.shape[1], device=z.device) * len(self.knots)
+            rows, weights = torch.cat([below, below + 1], 1), torch.cat([1 - share, share], 1)
+            sums = F.embedding_bag(rows, curves.flatten(1), mode="sum", per_sample_weights=weights)
+        return sums.unflatten(1, curves.shape[1:])
+
+
+def _places(knots: Tensor, z: Tensor) -> tuple[Tensor, Tensor]:
+    """The knot below each score, and the share of the way to the next."""
+    below = (torch.searchsorted(knots, z.contiguous()) - 1).clamp(0, len(knots) - 2)
+    return below, (z - knots[below]) / knots.diff()[below]
 
 
 def _hats(knots: Tensor, z: Tensor) -> Tensor:
     """(N, D) to (N, D K): the weights that interpolate each column between the knots."""
-    below = (torch.searchsorted(knots, z.contiguous()) - 1).clamp(0, len(knots) - 2)[..., None]
-    share = (z[..., None] - knots[below]) / (knots[below + 1] - knots[below])
+    below, share = (each[..., None] for each in _places(knots, z))
     hats = z.new_zeros(*z.shape, len(knots)).scatter_(2, below, 1 - share)
     return hats.scatter_(2, below + 1, share).flatten(1)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.cluster import kmeans_plusplus
 
 from gan_ratio.errors import InputError
 from gan_ratio.ratio.critics.base import Sample
@@ -51,6 +50,8 @@ def spline(sample: Sample) -> Basis:
 
 def local(sample: Sample) -> Basis:
     """A small model around each of many centres, for data that comes in clusters."""
+    from sklearn.cluster import kmeans_plusplus
+
     scale = sample.standard
     z = scale(sample.x[:: 1 + len(sample.x) // 6000]).clip(-6, 6)
     d = z.shape[1]

@@ -3,13 +3,14 @@
 from itertools import islice
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from gan_ratio.ratio.critics.base import Critic, Sample
 
 
 def fit_trees(sample: Sample) -> Critic:
     """Candidates: the ensemble after each fifth of its rounds."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow, and images need none of it
+
     n = len(sample.x)
     scale, offset = sample.standard, sample.offset
     stride = int(np.clip(n // 500, 4, 30))

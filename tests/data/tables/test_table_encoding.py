@@ -110,8 +110,8 @@ def test_a_poor_generator_is_corrected_to_each_marginal():
         }
     )
     encoding = fit(frame)
-    correction = encoding.correction(lambda n: 0.5 * noise(encoding, n) + 0.3)
-    samples = encoding.decode(correction(0.5 * noise(encoding, 100_000) + 0.3))
+    layer = encoding.output_layer(lambda n: 0.5 * noise(encoding, n) + 0.3)
+    samples = encoding.from_output(layer(0.5 * noise(encoding, 100_000) + 0.3))
     assert max(len(marginal.knots) for marginal in encoding.marginals) <= 1000
     for name in ["size", "spiked", "claims", "gappy"]:
         assert ks_2samp(samples[name].dropna(), frame[name].dropna()).statistic < 0.012
