@@ -95,7 +95,7 @@ def objectives(kinds):
 
     header("objective, ms a step", *kinds)
     for name in OBJECTIVES:
-        fixed = {"steps": 48, "objective": name, "monitor": False, "quiet": True, "held_out": 0}
+        fixed = {"steps": 48, "objective": name, "monitor": False, "quiet": True}
         runs = (train(data(kind, "small"), fresh("objective"), **fixed) for kind in kinds)
         row(name, *(f"{1e3 * run.seconds / run.step:.1f}" for run in runs))
 

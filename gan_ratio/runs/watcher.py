@@ -24,7 +24,7 @@ from gan_ratio.training.probe import Look, Probe
 
 def _seconds_for_readings(budget: float) -> float:
     """Of a timed run's seconds. A short one may give a larger share, or it would have no curve."""
-    return max(0.045 * budget, min(0.25 * budget, 5.5))
+    return max(0.04 * budget, min(0.25 * budget, 5.0))
 
 
 class Watcher(RatioMonitor):
@@ -51,7 +51,7 @@ class Watcher(RatioMonitor):
         if not self.active:
             return None
         if minutes and not (self.every or self.patience or trainer.should_stop):
-            allowed = _seconds_for_readings(60 * minutes) * self.clock.spent()
+            allowed = _seconds_for_readings(60 * minutes) * (self.clock.spent() + 0.1)
             if trainer.strategy.broadcast(self._seconds > allowed):
                 return None
         reading = super().take_reading(trainer, gan)

@@ -23,7 +23,8 @@ _ANY_LAYOUT = _PER_SAMPLE | {nn.BatchNorm1d, nn.BatchNorm2d}
 
 
 def _made_of(module: nn.Module, kinds: set[type]) -> bool:
-    changed = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    hooks = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
+    changed = any(hooks) or module._compiled_call_impl or "forward" in vars(module)
     inside = module if isinstance(module, nn.Sequential) else ()
     return kind_of(module) in kinds and not changed and all(_made_of(m, kinds) for m in inside)
 
@@ -43,6 +44,7 @@ def convolutional_blocks(module: nn.Module) -> list[nn.Module]:
 @contextmanager
 def quickened(blocks: list[nn.Module]) -> Iterator[None]:
     """No weight changes its name or layout, and no other code sees a channels-last map."""
+    blocks = [block for block in blocks if _made_of(block, _ANY_LAYOUT)]  # hooks may come late
     for block in blocks:
         block.__class__ = _QuickBlock
     try:

@@ -89,6 +89,12 @@ def test_the_monitor_changes_no_weight(blob_run, blobs, tmp_path):
     assert not unwatched.readings
 
 
+def test_a_timed_run_skips_readings_that_it_cannot_afford(tmp_path, blobs, monkeypatch):
+    monkeypatch.setattr("gan_ratio.runs.watcher._seconds_for_readings", lambda budget: 0.0)
+    run = train(blobs[:400], tmp_path / "run", minutes=0.03, quiet=True)
+    assert [reading["step"] for reading in run.readings] == [0, run.step]
+
+
 def test_minutes_end_a_run(tmp_path, blobs):
     run = train(blobs, tmp_path / "run", minutes=0.01, **QUICK)
     assert run.seconds >= 0.6

@@ -93,3 +93,24 @@ def test_only_torchs_own_unhooked_layers_are_trusted(mlp):
         assert not is_per_sample(network)
     assert not is_per_sample(hooked)
     assert convolutional_blocks(hooked) == []
+
+
+def test_a_hook_that_comes_during_a_fit_is_called():
+    network, calls = nn.Sequential(nn.Conv2d(1, 2, 3)), []
+    blocks = convolutional_blocks(network)
+    network[0].register_forward_hook(lambda *_: calls.append(1))
+    with quickened(blocks):
+        network(torch.zeros(1, 1, 5, 5))
+    assert calls == [1]
+
+
+def test_quick_convolutions_follow_autocast():
+    network = nn.Sequential(
+        *(nn.ConvTranspose2d(3, 4, 4), nn.ConvTranspose2d(4, 1, 4, 2, 1)),
+        *(nn.Conv2d(1, 4, 4, 2, 1), nn.Conv2d(4, 2, 4)),
+    )
+    z = torch.randn(5, 3, 1, 1)
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = network(z)
+        with quickened([network]):
+            torch.testing.assert_close(network(z), expected, atol=0.01, rtol=0.02)
