@@ -35,7 +35,7 @@ def new_record(
     some = np.sort(np.random.default_rng(0).permutation(split.training)[:256])
     batch = encoding.to_network(encoding.encode(data.take(some)))
     rows = len(split.training)
-    settings = with_defaults(settings, encoding, batch, rows, device, "generator" in own)
+    settings = with_defaults(settings, encoding, batch, rows, device, own)
     classes = _classes(data, split)
     return Record(
         settings,

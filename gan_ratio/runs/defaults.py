@@ -25,32 +25,35 @@ def with_defaults(
     batch: torch.Tensor,
     rows: int,
     device: torch.device,
-    own: bool,
+    own: list[str],
 ) -> Settings:
     """Fill in what was left open. `batch` is some of the training rows, in network space.
 
-    `own`: the user gave the generator, so the rates that suit ours do not apply.
+    `own` names the pieces that the user gave, to which what suits ours may not apply.
     """
-    images = encoding.kind == "image"
+    images, own_generator = encoding.kind == "image", "generator" in own
     if settings.network not in (None, "mlp", *(("conv", "residual") if images else ("anchored",))):
         raise InputError(
             f"network={settings.network} does not suit this {encoding.kind} data; leave it out"
         )
     if settings.augment and not images:
         raise InputError("augment is for images, and this data is not; leave it out")
-    network = settings.network or ("mlp" if own and not images else _network(encoding, batch))
+    network = settings.network or (
+        "mlp" if own_generator and not images else _network(encoding, batch)
+    )
     chosen = (
         _for_images(encoding, rows, device) if images else _for_vectors(encoding, network, rows)
     )
     chosen["network"] = network
     if images and network == "mlp":
         chosen |= {"width": 256, "lr_g": 1e-3}
-    if own:
+    if own_generator:
         chosen |= {"lr_g": 1e-3, "lr_d": 1e-3, "settle_after": 5000}
     gamma = 0.0 if settings.objective == "wasserstein" else natural_gamma(batch, rows)
     chosen |= {"r1": gamma, "r2": gamma, "steps": None if settings.minutes else DEFAULT_STEPS}
-    # For small layers the casts cost more than bf16 saves.
-    chosen["precision"] = "bf16" if images and has_bf16(device) else "float32"
+    # For small layers the casts cost more than bf16 saves, and a user's code may not expect it.
+    ours = not (own_generator or "discriminator" in own)
+    chosen["precision"] = "bf16" if images and ours and has_bf16(device) else "float32"
     return replace(settings, **{k: v for k, v in chosen.items() if getattr(settings, k) is None})
 
 

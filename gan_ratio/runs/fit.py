@@ -1,6 +1,7 @@
 """One call of Lightning's `fit` for a run folder."""
 
 import logging
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,9 @@ class _Events(TensorBoardLogger):
 
 def events_in(out: Path, first_step: int = 0) -> TensorBoardLogger:
     """`first_step` hides what a killed process logged after its last checkpoint."""
+    # TensorBoard reads files in the order of their names, which hold the time in whole seconds.
+    if any(out.glob(f"events.out.tfevents.{int(time.time())}.*")):
+        time.sleep(1 - time.time() % 1)
     return _Events(out, "", "", default_hp_metric=False, purge_step=first_step, flush_secs=10)
 
 

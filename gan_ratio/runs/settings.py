@@ -43,7 +43,7 @@ class RunOptions:
     device: str = option("auto", "cpu, cuda, cuda:1, mps or auto")
     devices: int = option(1, "processes to train on, with DDP", ge=1)
     precision: Literal["float32", "bf16"] | None = option(
-        None, "default: bf16 where the hardware has it natively"
+        None, "default: bf16 for images, where the hardware has it natively"
     )
     checkpoint_seconds: float = option(60.0, "time between checkpoints", ge=0)
     snapshots: bool = option(False, "keep every checkpoint, and not only the last")

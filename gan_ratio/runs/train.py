@@ -88,7 +88,8 @@ def train(
         budget = (chosen.steps, chosen.minutes)
         if saved.final and budget == (saved.settings.steps, saved.settings.minutes):
             say(f"{out} is finished; a larger --steps or --minutes extends it.")
-            return _conclude(out, own, leader)
+            with folder.claimed(out) if leader else nullcontext():
+                return _conclude(out, own, leader)
         if (chosen.steps or inf) <= saved.step or 60 * (chosen.minutes or inf) <= saved.seconds:
             raise InputError(
                 f"the run has had {saved.step:,} steps in {saved.seconds / 60:.2f} minutes; "

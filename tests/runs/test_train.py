@@ -180,6 +180,20 @@ class Linear(Objective):
         return -fake.mean()
 
 
+def test_bf16_is_the_default_for_our_image_networks_alone(tmp_path, rng, monkeypatch):
+    monkeypatch.setattr("gan_ratio.runs.defaults.has_bf16", lambda _: True)
+    images = rng.integers(0, 256, (15, 8, 8), dtype=np.uint8)
+
+    def precision(data, **own):
+        run = train(data, tmp_path / "run", steps=1, overwrite=True, monitor=False, **own)
+        return run.settings.precision
+
+    assert precision(images) == "bf16"
+    assert precision(images, generator=StyleGenerator(), latent_dim=6) == "float32"
+    assert precision(images, discriminator=StyleDiscriminator(65, 1)) == "float32"
+    assert precision(rng.normal(size=(15, 5))) == "float32"
+
+
 def test_your_own_pieces_train_and_reopen(tmp_path, rng):
     def path_length(z, x):
         lengths.append(
