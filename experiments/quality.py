@@ -20,7 +20,7 @@ SETS = {
 }
 BASELINES = {"dcgan": recipes.DCGAN, "r3gan": recipes.R3GAN}
 MARKS = [60, 180, 300, 360, 900, 1350, 1800]
-OUTSIDE_BUDGET = 22  # seconds, about: start-up, the final reading and the report
+OUTSIDE_BUDGET = 15  # seconds, about: start-up, the final reading and the report
 
 
 def ours(data, seed, budgets):

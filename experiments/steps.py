@@ -58,12 +58,12 @@ def per_step(model, batches, count, device, precision="32-true"):
     return watch.seconds
 
 
-def peak(device):
-    """Operations a second in a large float32 matrix product."""
-    square, times = torch.randn(2048, 2048, device=device), []
-    for _ in range(6):
+def peak(device, dtype):
+    """Operations a second in a large matrix product. On a CPU, the better of MKL and oneDNN."""
+    square, times = torch.randn(2048, 2048, device=device, dtype=dtype), []
+    for each in 6 * [square, *([square.to_mkldnn()] if device.type == "cpu" else [])]:
         start = now(device)
-        square @ square
+        torch.nn.functional.linear(each, each)
         times.append(now(device) - start)
     return 2 * 2048**3 / min(times)
 
@@ -93,8 +93,8 @@ def measure(name, pair, latent, x, batch, count, device, args):
         ours(stream, 5)
     # In turns, so that a busy spell on the machine slows all alike.
     rounds = [{way: run() for way, run in ways.items()} for _ in range(args.rounds)]
-    best = peak(device)
     for way in ways:
+        best = peak(device, torch.bfloat16 if "bf16" in way else torch.float32)
         seconds = median(each[way] for each in rounds)
         ratio = median(each["plain"] / each[way] for each in rounds)
         share = f"{flops.get_total_flops() / 5 / seconds / best:.0%} of {best / 1e9:.0f} GFLOP/s"
@@ -115,7 +115,7 @@ def main():
         "mlp": ("3x128 MLP", mlp_pair, 16, torch.randn(256_000, 2), 256, 400),
         "dcgan": ("width-64 DCGAN", lambda: dcgan_pair(64), 100, images, 64, 21),
     }
-    header("networks", "way", "ms a step", "ratio", "share of the float32 peak")
+    header("networks", "way", "ms a step", "ratio", "share of the peak")
     for name in args.pairs:
         measure(*pairs[name], args.device, args)
 

@@ -40,7 +40,8 @@ def natural_gamma(x: Tensor, rows: int = 10_000) -> float:
     tell them apart, and so do small data sets, which the discriminator could learn by heart.
     """
     spread = x.reshape(len(x), -1).cpu().double().var(0, correction=0).mean().sqrt().item()
-    size = min(max(x[0].numel() / 80, 1), 30)  # any more, and fine texture goes unjudged
+    size = x[0].numel() / (20 if x.ndim == 4 else 80)
+    size = min(max(size, 1), 30)  # any more, and fine texture goes unjudged
     return 0.1 * spacing(x) * spread * size * max(1, (10_000 / rows) ** 0.5)
 
 

@@ -83,3 +83,5 @@ def test_default_penalty_follows_scale_and_size():
     x = torch.randn(256, 3)
     assert natural_gamma(1000 * x) == pytest.approx(1e6 * natural_gamma(x))
     assert natural_gamma(x, rows=100) == pytest.approx(10 * natural_gamma(x))
+    images = torch.randn(64, 1, 16, 16)
+    assert natural_gamma(images) == pytest.approx(4 * natural_gamma(images.flatten(1)))

@@ -45,7 +45,7 @@ def choose_families(
             "conv": neural.network(
                 lambda: pictures.conv_critic(x.shape[1:]).to(device),
                 lambda _: pictures.as_tensor,
-                steps,
+                min(steps, max(len(x) // 8, 130)),  # after a dozen passes it only overfits
                 lr=3e-3,
             ),
         }
