@@ -247,3 +247,15 @@ def test_bad_input_names_its_cause(rng, q, keywords, cause):
 def test_frechet_distance_of_normals(rng):
     p, q = rng.normal(0, [1, 2], (50_000, 2)), rng.normal([3, 0], [2, 2], (50_000, 2))
     assert frechet_distance(p, q) == pytest.approx(9 + 1, abs=0.15)
+
+
+@pytest.mark.parametrize("relation", [np.add, np.multiply])
+def test_a_slightly_broken_relation_between_columns_is_seen(relation, rng):
+    def rows(error):
+        a, b = rng.lognormal(size=(2, 300))
+        total = relation(a, b) * rng.lognormal(0, error, 300)
+        return np.column_stack([a, b, total, rng.random(300) < 0.01])
+
+    # p lies on a surface that q misses, so JS is log 2.
+    assert compare(rows(0), rows(0.01), seed=0).js.value > 0.6
+    assert holds(compare(rows(0), rows(0), seed=0).js, 0)

@@ -16,16 +16,28 @@ _SPARSE_UP_TO = 200  # columns; beyond, only the dense fit is worth its cost
 
 
 def fit_gaussian(sample: Sample) -> Critic:
-    """Candidates: a fit to the columns as they are, one to their ranks, and that one clipped."""
-    views = (sample.standard, sample.ranks)
+    """Candidates: fits to the columns as they are, to their ranks and to their logarithms.
+
+    The first shows an exact sum among the columns, and the last an exact product.
+    """
+    views = [sample.standard, sample.ranks, *_logarithms(sample)]
     fits = [(view, _fit(view(sample.x), sample.y)) for view in views]
 
     def critic(x: np.ndarray) -> np.ndarray:
-        plain, ranked = (g(view(x)) for view, g in fits)
+        logits = np.stack([g(view(x)) for view, g in fits], axis=1)
         # Columns in an exact relation give vast logits, and one exception would outweigh the rest.
-        return np.stack([plain, ranked, ranked.clip(-3, 3)], axis=1)
+        return np.hstack([logits, logits.clip(-3, 3)])
 
     return critic
+
+
+def _logarithms(sample: Sample) -> list[View]:
+    """Of the positive columns alone, if there are enough of them for a product."""
+    least = sample.x.min(0)
+    positive = (least > 0) & (np.ptp(sample.x, axis=0) > 0)
+    if positive.sum() < 2:
+        return []
+    return [lambda x: np.log(np.maximum(x[:, positive], least[positive] / 1000))]
 
 
 @dataclass(frozen=True)
@@ -74,8 +86,12 @@ def _fit(z: np.ndarray, y: np.ndarray) -> View:
     shift = p.mean(0) - q.mean(0)
     noise = np.sqrt(np.diag(s_p) / len(p) + np.diag(s_q) / len(q))
     faint = np.abs(shift) < _threshold(len(shift)) * noise
-    lost = np.square((shift * faint) @ pooled.w).sum() * len(p) * len(q) / len(z)
-    if lost < 1.5 * faint.sum():
+    lost, *on_each_side = (
+        np.square((shift * faint) @ shape.w).sum() * len(p) * len(q) / len(z)
+        for shape in (pooled, shape_p, shape_q)
+    )
+    # The second test keeps a side's mean on the plane of an exact relation.
+    if lost < 1.5 * faint.sum() and max(on_each_side) < 30 * faint.sum():
         shift = shift * ~faint
     m_p, m_q = z.mean(0) + shift * len(q) / len(z), z.mean(0) - shift * len(p) / len(z)
     return lambda z: shape_p.log_density(z - m_p) - shape_q.log_density(z - m_q)
