@@ -164,7 +164,7 @@ def curve(
         ax.set_yscale("symlog", linthresh=1)
     ax.set_ylim(bottom=max(ax.get_ylim()[0], -0.05))
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize=8, loc="upper right")
+        ax.legend(frameon=False, fontsize=8, loc="best")
 
 
 def critic_checks(

@@ -85,14 +85,18 @@ def _dropping_modes(reading: Reading) -> Verdict | None:
 def _trend(readings: Sequence[Reading], latest: Reading) -> Verdict:
     usable = [reading for reading in readings if informative(reading)]
     recent = max(2, len(readings) * 2 // 5)
-    js = f"JS is {Estimate.from_dict(latest['js'])} nats"
+    estimate = Estimate.from_dict(latest["js"])
+    js = f"JS is {estimate} nats"
     if len(usable) > recent and plateau(readings, recent):
-        return Verdict(
-            "converged",
+        flat = (
             f"The last {recent} readings, from step {readings[-recent]['step']:,}, are no better "
-            f"than the best before them, and {js}. As far as the probe can see, more of the same "
-            "training will not help.",
+            f"than the best before them, and {js}."
         )
+        if estimate.status == "lower_bound":
+            advice = "Bounds can level off while the samples still improve, so look at the samples."
+            return Verdict("no gain seen", f"{flat} {advice}")
+        advice = "As far as the probe can see, more of the same training will not help."
+        return Verdict("converged", f"{flat} {advice}")
     if len(usable) < 3:
         return Verdict("still improving", f"Too few readings are in range to show a plateau; {js}.")
     earlier, last = usable[max(len(usable) - recent - 1, 0)], usable[-1]

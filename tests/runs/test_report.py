@@ -58,6 +58,12 @@ def test_converged(tmp_path, rng):
     assert verdict(fixed(rng.normal(size=(1500, 2)), tmp_path, lambda z: z)) == "converged"
 
 
+def test_a_flat_curve_of_bounds_is_not_called_converged(tmp_path, rng):
+    images = rng.integers(256, size=(1500, 8, 8), dtype=np.uint8)
+    run = fixed(images, tmp_path, lambda z: z.mul(0.85).tanh().view(-1, 1, 8, 8), latent_dim=64)
+    assert verdict(run) == "no gain seen"
+
+
 def test_too_far_apart_never_stops_a_run(tmp_path, rng):
     run = fixed(rng.normal(size=(1500, 2)), tmp_path, lambda z: z + 50, patience=2)
     assert (verdict(run), run.step) == ("too far apart to measure", 10)
