@@ -78,7 +78,8 @@ def measure(
 ) -> Comparison:
     """Compare finite float64 rows (N, D), or uint8 images (N, H, W, C).
 
-    `quick` fits fewer critics on fewer rows. `steps` limits a network to one fit of that length.
+    `quick` fits fewer critics on fewer rows. `steps` limits a network to one fit of that length,
+    and large samples to fewer fits.
     `table`: the rows are a table's, whose thin relations a quick critic cannot be trusted to see.
     """
     p, q = _alike(p, q)
@@ -98,7 +99,7 @@ def measure(
     chosen = critic
     if quick and critic == "auto" and not images and both_normal(p, q):
         chosen = "gaussian"
-    plan = _plan(len(x), images, quick and chosen != "gaussian", quick or steps is not None)
+    plan = _plan(x, quick and chosen != "gaussian", quick or steps is not None)
     steps = steps or int(np.clip(12 * np.sqrt(len(x)), 200, 4000))
     families = choose_families(chosen, x, quick, steps, device)
     # The caller may be in the middle of an evaluation, or of a mixed-precision step.
@@ -154,9 +155,9 @@ class TooFewSamples(InputError):
     pass
 
 
-def _plan(rows: int, images: bool, quick: bool, brief: bool) -> Plan:
-    if images:
+def _plan(x: np.ndarray, quick: bool, brief: bool) -> Plan:
+    if x.ndim == 4:
         return ONE_PAIR if brief else THREE_PAIRS
-    if rows <= 2500:
+    if len(x) <= 2500:
         return RING if brief else ALL_PAIRS
-    return THREE_PAIRS if quick else RING
+    return THREE_PAIRS if quick or (brief and x.size > 400_000) else RING

@@ -39,7 +39,7 @@ class Watcher(RatioMonitor):
         self.data, self.split, self.record, self.clock = data, split, record, clock
         self.active = settings.monitor and len(split.steering) >= FEWEST
         self.best: dict[str, Any] | None = None  # a reading, and the weights behind it
-        self._seconds = 0.0
+        self._seconds: list[float] = []  # that each reading took
 
     def slot(self, trainer: pl.Trainer, module: pl.LightningModule) -> int:
         if self.clock.minutes and not self.every:
@@ -52,10 +52,11 @@ class Watcher(RatioMonitor):
             return None
         if minutes and not (self.every or self.patience or trainer.should_stop):
             allowed = _seconds_for_readings(60 * minutes) * (self.clock.spent() + 0.1)
-            if trainer.strategy.broadcast(self._seconds > allowed):
+            with_this_one = sum(self._seconds) + min(self._seconds, default=0)
+            if trainer.strategy.broadcast(with_this_one > allowed):
                 return None
         reading = super().take_reading(trainer, gan)
-        self._seconds += time.monotonic() - start
+        self._seconds.append(time.monotonic() - start)
         best = self.best["reading"]["js_seen"] if self.best else 1.0
         if reading and self.split.steers and informative(reading) and reading["js_seen"] < best:
             weights = {name: w.cpu().clone() for name, w in gan.averaged.state_dict().items()}
