@@ -259,3 +259,9 @@ def test_a_slightly_broken_relation_between_columns_is_seen(relation, rng):
     # p lies on a surface that q misses, so JS is log 2.
     assert compare(rows(0), rows(0.01), seed=0).js.value > 0.6
     assert holds(compare(rows(0), rows(0), seed=0).js, 0)
+
+
+def test_a_column_may_be_positive_in_some_folds_only(rng):
+    p, q = rng.gamma(3, size=(2, 200, 2))
+    q[0, 0] = -1
+    assert holds(compare(p, q, seed=0).js, 0)

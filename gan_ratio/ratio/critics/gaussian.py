@@ -24,7 +24,8 @@ def fit_gaussian(sample: Sample) -> Critic:
     fits = [(view, _fit(view(sample.x), sample.y)) for view in views]
 
     def critic(x: np.ndarray) -> np.ndarray:
-        logits = np.stack([g(view(x)) for view, g in fits], axis=1)
+        # Three columns, with or without logarithms, since every fold must offer the same.
+        logits = np.stack([g(view(x)) for view, g in fits], axis=1)[:, [0, 1, -1]]
         # Columns in an exact relation give vast logits, and one exception would outweigh the rest.
         return np.hstack([logits, logits.clip(-3, 3)])
 
