@@ -91,7 +91,7 @@ def api(kinds):
 
 def objectives(kinds):
     from gan_ratio import train
-    from gan_ratio.objectives import OBJECTIVES
+    from gan_ratio.gan.objectives import OBJECTIVES
 
     header("objective, ms a step", *kinds)
     for name in OBJECTIVES:

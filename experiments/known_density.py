@@ -21,7 +21,7 @@ from torch.distributions import MultivariateNormal, kl_divergence
 from torch.utils.data import DataLoader
 
 from gan_ratio import GAN, RatioMonitor, TrainingError, train
-from gan_ratio.objectives import OBJECTIVES
+from gan_ratio.gan.objectives import OBJECTIVES
 
 
 class Exact(Callback):

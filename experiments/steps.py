@@ -19,8 +19,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from torch.utils.flop_counter import FlopCounterMode
 
 from gan_ratio import GAN
-from gan_ratio.runs.hardware import has_bf16
-from gan_ratio.training.batches import Batches
+from gan_ratio.core.devices import has_bf16
+from gan_ratio.gan.batches import Batches
 
 
 def now(device):

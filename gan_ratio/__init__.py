@@ -4,34 +4,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gan_ratio.comparing import compare as compare
-    from gan_ratio.errors import InputError as InputError
-    from gan_ratio.errors import TrainingError as TrainingError
-    from gan_ratio.objectives import Objective as Objective
+    from gan_ratio.core.errors import InputError as InputError
+    from gan_ratio.core.errors import TrainingError as TrainingError
+    from gan_ratio.demo.uniform_vs_gaussian import UniformVsGaussian as UniformVsGaussian
+    from gan_ratio.gan.module import GAN as GAN
+    from gan_ratio.gan.objectives import Objective as Objective
+    from gan_ratio.measure.probe import Probe as Probe
+    from gan_ratio.monitor.monitor import RatioMonitor as RatioMonitor
     from gan_ratio.ratio.estimate import Estimate as Estimate
     from gan_ratio.ratio.frechet import frechet_distance as frechet_distance
     from gan_ratio.ratio.measure import Comparison as Comparison
+    from gan_ratio.report.compare import compare as compare
     from gan_ratio.runs.run import Run as Run
     from gan_ratio.runs.run import load as load
     from gan_ratio.runs.train import train as train
-    from gan_ratio.training.gan import GAN as GAN
-    from gan_ratio.training.monitor import RatioMonitor as RatioMonitor
-    from gan_ratio.training.probe import Probe as Probe
-    from gan_ratio.training.uniform_vs_gaussian import UniformVsGaussian as UniformVsGaussian
 
 # Imported on first use, since torch takes seconds and `--help` needs none of it.
 _HOMES = {
     "Comparison": "ratio.measure",
     "Estimate": "ratio.estimate",
-    "GAN": "training.gan",
-    "InputError": "errors",
-    "Objective": "objectives",
-    "Probe": "training.probe",
-    "RatioMonitor": "training.monitor",
+    "GAN": "gan.module",
+    "InputError": "core.errors",
+    "Objective": "gan.objectives",
+    "Probe": "measure.probe",
+    "RatioMonitor": "monitor.monitor",
     "Run": "runs.run",
-    "TrainingError": "errors",
-    "UniformVsGaussian": "training.uniform_vs_gaussian",
-    "compare": "comparing",
+    "TrainingError": "core.errors",
+    "UniformVsGaussian": "demo.uniform_vs_gaussian",
+    "compare": "report.compare",
     "frechet_distance": "ratio.frechet",
     "load": "runs.run",
     "train": "runs.train",

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import gan_ratio
-from gan_ratio.errors import InputError
+from gan_ratio.core import files
+from gan_ratio.core.errors import InputError
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
 from gan_ratio.ratio.refine import DRAWS
 from gan_ratio.runs import folder, hardware
@@ -20,7 +21,7 @@ _SAMPLE_FILES = {"image": ("64", "png"), "table": ("1000", "csv"), "array": ("10
 
 
 def demo(out: str = "runs/demo", seed: int = 0, sd: float = 2.0) -> int:
-    from gan_ratio.demo import FIGURE, clear_demo, run_demo
+    from gan_ratio.demo.check import FIGURE, clear_demo, run_demo
 
     home = Path(out).expanduser()
     clear_demo(home)
@@ -74,9 +75,9 @@ def sample(
     opened = gan_ratio.load(run)
     target = _output(out, overwrite, run)
     batches = opened.stream(n, seed, label, refine, draws)
-    with folder.replacing(target) as draft:
+    with files.replacing(target) as draft:
         if opened.encoding.kind == "array" and target.suffix.lower() == ".png":
-            from gan_ratio.plots import samples_alone
+            from gan_ratio.measure.plots import samples_alone
 
             samples_alone(np.concatenate(list(batches)).reshape(n, -1)).savefig(draft)
         else:
@@ -99,7 +100,7 @@ def score(run: str, data: str, out: str, overwrite: bool = False, **reading: Any
     items = opened.read(data, **reading)
     print("\n".join([items.describe(), *items.notes]))
     names = {"name": items.names} if items.names else {"row": np.arange(len(items))}
-    with folder.replacing(target) as draft:
+    with files.replacing(target) as draft:
         write_csv([pd.DataFrame(names | {"log_ratio": opened.score(items)})], draft)
     print(f"Wrote log p/q to {target}")
     return 0
@@ -160,7 +161,7 @@ def _print_estimates(estimates: dict[str, Estimate]) -> None:
 def _output(out: str, overwrite: bool, run: str | None, inputs: Iterable[Any] = ()) -> Path:
     """A place that is safe to write: no input, no part of a run, and nothing replaced unasked."""
     target = Path(out).expanduser()
-    folder.refuse_inputs(target, [*inputs, run, *(folder.own_files(Path(run)) if run else [])])
+    files.refuse_inputs(target, [*inputs, run, *(folder.own_files(Path(run)) if run else [])])
     if target.is_dir() and (target.suffix or any(target.iterdir())):
         raise InputError(f"{target} is a folder that is in use; choose another --out")
     if target.is_file() and not overwrite:

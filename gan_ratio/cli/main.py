@@ -7,9 +7,9 @@ import threading
 from types import ModuleType
 
 import gan_ratio
-from gan_ratio import interrupts
 from gan_ratio.cli.parser import parse
-from gan_ratio.errors import InputError, TrainingError
+from gan_ratio.core import interrupts
+from gan_ratio.core.errors import InputError, TrainingError
 
 _BEHIND = {"train": "train", "compare": "compare", "demo": "UniformVsGaussian"}
 

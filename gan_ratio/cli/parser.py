@@ -5,11 +5,11 @@ import dataclasses
 import sys
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import unknown
 from gan_ratio.data.options import ReadOptions
-from gan_ratio.errors import InputError
-from gan_ratio.options import unknown
+from gan_ratio.gan.recipe import Recipe
 from gan_ratio.runs.settings import RunOptions
-from gan_ratio.training.recipe import Recipe
 
 DATA = (
     "a toy (ring, grid, moons), a torchvision data set (fashion-mnist), a .npy, .npz or IDX file, "

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Draw, Encoding
 from gan_ratio.data.storage import allocate, chunks, write_npy
-from gan_ratio.errors import InputError
 
 JITTER = 0.49  # spreads a whole number over nearly all that rounds to it
 QUANTILE_VALUES = 2_000_000

@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import unknown
 from gan_ratio.data import storage
-from gan_ratio.errors import InputError
-from gan_ratio.options import unknown
 
 IDX_NAME = re.compile(r"(idx\d?(-\w+)?|ubyte)(\.gz)?$", re.IGNORECASE)
 IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}

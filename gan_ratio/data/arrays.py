@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.array_encoding import ArrayEncoding, flatten
 from gan_ratio.data.base import Data
 from gan_ratio.data.storage import chunks, hash_rows
-from gan_ratio.errors import InputError
 
 MAX_ROW_VALUES = 1_000_000
 

@@ -12,9 +12,9 @@ from PIL import Image
 from torch.utils.data import IterableDataset, TensorDataset
 from tqdm import tqdm
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.arrays import as_numpy
 from gan_ratio.data.storage import allocate
-from gan_ratio.errors import InputError
 
 
 @contextmanager

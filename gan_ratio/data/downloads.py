@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
 
 SETS = {
     "mnist": "MNIST",

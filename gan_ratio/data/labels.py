@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.array_files import IDX_NAME, read_idx, read_npy
-from gan_ratio.errors import InputError
 
 OWN_LABELS = ("auto", "folder")
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import option
 from gan_ratio.data.tables.options import TableOptions
-from gan_ratio.errors import InputError
-from gan_ratio.options import option
 
 MIN_SIDE, MAX_SIDE = 4, 1024
 

@@ -13,6 +13,7 @@ from PIL import Image
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data import array_files, downloads, toys
 from gan_ratio.data.array_encoding import ArrayEncoding
 from gan_ratio.data.arrays import ArrayData, as_numpy, as_rows, check_numbers
@@ -26,7 +27,6 @@ from gan_ratio.data.images.listing import IMAGE_SUFFIXES
 from gan_ratio.data.labels import OWN_LABELS, choose_labels
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.tables.options import TABLE_SUFFIXES
-from gan_ratio.errors import InputError
 
 DEFAULTS = ReadOptions()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
 
 IN_MEMORY_BYTES = 64 << 20
 CHUNK_VALUES = 1 << 20

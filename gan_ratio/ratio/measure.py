@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from gan_ratio.errors import InputError
-from gan_ratio.randomness import CPU
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.randomness import CPU
 from gan_ratio.ratio import divergences
 from gan_ratio.ratio.critics.families import CriticChoice, choose_families
 from gan_ratio.ratio.critics.gaussian import both_normal, moment_error

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
 
 DRAWS = 20  # for each kept sample, at most
 _PILOT, _LARGEST_PILOT = 4096, 65_536

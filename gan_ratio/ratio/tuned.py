@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gan_ratio.modes import evaluating
+from gan_ratio.core.modes import evaluating
 from gan_ratio.ratio.critics.neural import descend
 from gan_ratio.ratio.stack import fit_stack
 

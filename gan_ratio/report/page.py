@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
-from gan_ratio import plots
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Data
-from gan_ratio.errors import InputError
+from gan_ratio.measure import plots
+from gan_ratio.measure.evidence import shown_values
+from gan_ratio.measure.readings import Reading, as_reading
 from gan_ratio.ratio.estimate import Estimate
 from gan_ratio.ratio.measure import Comparison
-from gan_ratio.ratio.readings import Reading, as_reading
-from gan_ratio.report.evidence import shown_values
 from gan_ratio.report.verdict import judge_comparison, judge_run
 
 

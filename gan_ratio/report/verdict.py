@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gan_ratio.measure.readings import Reading
+from gan_ratio.monitor.trend import SATURATED, informative, plateau
 from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.estimate import Estimate
-from gan_ratio.ratio.readings import SATURATED, Reading, informative, plateau
 
 _OVERFIT = 0.7
 

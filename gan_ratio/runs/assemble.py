@@ -8,21 +8,21 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.randomness import derive, seeded
 from gan_ratio.data.base import Data
-from gan_ratio.errors import InputError
-from gan_ratio.networks.anchored import AnchoredGenerator
-from gan_ratio.penalties import spacing
-from gan_ratio.randomness import derive, seeded
+from gan_ratio.gan.augment import AdaptStrength, Augment
+from gan_ratio.gan.batches import Batches
+from gan_ratio.gan.module import GAN
+from gan_ratio.gan.networks.anchored import AnchoredGenerator
+from gan_ratio.gan.penalties import spacing
+from gan_ratio.gan.recipe import Recipe
 from gan_ratio.runs.defaults import with_defaults
 from gan_ratio.runs.folder import load_checkpoint
 from gan_ratio.runs.record import Record, load_weights, weights_of
 from gan_ratio.runs.sampler import Classes
 from gan_ratio.runs.settings import Settings
 from gan_ratio.runs.split import Split
-from gan_ratio.training.augment import AdaptStrength, Augment
-from gan_ratio.training.batches import Batches
-from gan_ratio.training.gan import GAN
-from gan_ratio.training.recipe import Recipe
 
 MOST_CLASSES = 10_000
 _UNSTEERED_STRENGTH = 0.6  # for image sets so small that no held-out rows can set it

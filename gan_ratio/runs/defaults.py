@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from gan_ratio.core.devices import has_bf16
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Encoding
-from gan_ratio.errors import InputError
-from gan_ratio.networks.anchored import anchored_pair
-from gan_ratio.networks.conv import SMALL, conv_pair
-from gan_ratio.networks.mlp import mlp_pair
-from gan_ratio.penalties import natural_gamma, spacing
-from gan_ratio.runs.hardware import has_bf16
+from gan_ratio.gan.networks.anchored import anchored_pair
+from gan_ratio.gan.networks.conv import SMALL, conv_pair
+from gan_ratio.gan.networks.mlp import mlp_pair
+from gan_ratio.gan.penalties import natural_gamma, spacing
 from gan_ratio.runs.settings import DEFAULT_STEPS, Settings
 
 _CLUSTERED = 0.5  # of the spacing that normal noise would have

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from gan_ratio.runs import folder
+from gan_ratio.core import files
 from gan_ratio.runs.sampler import Sampler
 
 
@@ -33,6 +33,6 @@ def export(sampler: Sampler, out: Path) -> Path:
         "latent_shape": list(z.shape[1:]),
         "classes": sampler.classes and sampler.classes.names,
     }
-    with folder.replacing(out) as draft, draft.open("wb") as file:
+    with files.replacing(out) as draft, draft.open("wb") as file:
         torch.export.save(program, file, extra_files={"about.json": json.dumps(about)})
     return out

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gan_ratio.core.randomness import derive, seeded
 from gan_ratio.data.base import Data
-from gan_ratio.randomness import derive, seeded
+from gan_ratio.gan.augment import outscores
 from gan_ratio.ratio.measure import FEWEST, TooFewSamples, measure
 from gan_ratio.ratio.memorising import Memorising
 from gan_ratio.ratio.tuned import TunedCritic
@@ -17,7 +18,6 @@ from gan_ratio.runs.sampler import Sampler, as_critic_sees
 from gan_ratio.runs.scorer import Labelled, Scorer
 from gan_ratio.runs.settings import Settings
 from gan_ratio.runs.split import Split
-from gan_ratio.training.augment import outscores
 
 _MOST_CLASSES = 50
 

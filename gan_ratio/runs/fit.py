@@ -11,10 +11,10 @@ from typing import Any
 import pytorch_lightning as pl
 from pytorch_lightning.loggers import TensorBoardLogger
 
+from gan_ratio.gan.batches import Batches, BatchesModule
 from gan_ratio.runs import folder
 from gan_ratio.runs.record import Record
 from gan_ratio.runs.supervision import WholeOrNothing
-from gan_ratio.training.batches import Batches, BatchesModule
 
 
 class _Events(TensorBoardLogger):

@@ -1,9 +1,7 @@
 """The run folder: its files, its lock, and writes that are whole or not at all."""
 
 import io
-import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,14 +10,14 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.files import PARTIAL, refuse_inputs, write
 
 FORMAT = 1
 CHECKPOINT, SETTINGS, SPLIT = "checkpoint.pt", "settings.json", "held_out.json"
 READINGS, REPORT, SNAPSHOTS = "readings.csv", "report.html", "snapshots"
 _LOCK = ".gan_ratio.lock"  # it also marks the folder as a run's
 _OWN = (CHECKPOINT, SETTINGS, SPLIT, READINGS, REPORT, SNAPSHOTS, "events.out.tfevents.*")
-_PARTIAL = ".partial-"
 
 
 def own_files(folder: Path) -> list[Path]:
@@ -50,14 +48,6 @@ def check_can_train(folder: Path, inputs: Iterable[Any], resume: bool, overwrite
         raise InputError(f"{folder} holds other files and is not a run; choose a new folder")
 
 
-def refuse_inputs(out: Path, inputs: Iterable[Any]) -> None:
-    for source in inputs:
-        if isinstance(source, str | Path) and (path := Path(source).expanduser()).exists():
-            same = out.exists() and out.samefile(path)
-            if same or path.resolve().is_relative_to(out.resolve()):
-                raise InputError(f"writing {out} would replace the input {source}; choose another")
-
-
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Make and lock the folder. If bad input ends a new run, nothing is left of it."""
@@ -72,7 +62,7 @@ def claimed(folder: Path) -> Iterator[None]:
         raise InputError(f"cannot write to {folder}: {error.strerror}; choose another") from None
     try:
         try:
-            _remove(folder.glob(f"{_PARTIAL}*"))
+            _remove(folder.glob(f"{PARTIAL}*"))
             yield
         finally:
             lock.release()
@@ -89,25 +79,6 @@ def clear(folder: Path) -> None:
 def _remove(paths: Iterable[Path]) -> None:
     for path in paths:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes `path`'s place in one move if all goes well."""
-    # Beside the target, since a move across file systems is a copy.
-    with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=path.parent) as scratch:
-        draft = Path(scratch) / path.name
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rmdir()
-        os.replace(draft, path)
-
-
-def write(path: Path, content: bytes) -> None:
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def save_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from torch import nn
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import build
+from gan_ratio.core.randomness import derive, seeded
 from gan_ratio.data.base import Encoding
 from gan_ratio.data.read import restore_encoding
-from gan_ratio.errors import InputError
-from gan_ratio.options import build
-from gan_ratio.randomness import derive, seeded
 from gan_ratio.runs.defaults import default_networks
 from gan_ratio.runs.folder import FORMAT
 from gan_ratio.runs.sampler import Classes

@@ -16,18 +16,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gan_ratio.core import files
+from gan_ratio.core.devices import find_device
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import build
+from gan_ratio.core.randomness import seeded
 from gan_ratio.data.base import Data, Values
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.read import read
-from gan_ratio.errors import InputError
-from gan_ratio.options import build
-from gan_ratio.penalties import add_spectral_norm
-from gan_ratio.randomness import seeded
+from gan_ratio.gan.penalties import add_spectral_norm
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
 from gan_ratio.ratio.refine import DRAWS, Refiner, Scored
 from gan_ratio.runs import folder
 from gan_ratio.runs.export import export
-from gan_ratio.runs.hardware import find_device
 from gan_ratio.runs.record import Record, load_weights, weights_of
 from gan_ratio.runs.sampler import Sampler
 from gan_ratio.runs.scorer import Scorer
@@ -141,7 +142,7 @@ class Run:
         target = Path(out) if out else home / folder.REPORT
         about = [*self.record.description.splitlines()[:1], f"{self.step:,} generator updates"]
         page = run_page(home.resolve().name, about, self.readings, self.implied, self.final, rows)
-        folder.write(target, page.encode())
+        files.write(target, page.encode())
         return target
 
     def readings_table(self) -> Any:

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.modes import evaluating
+from gan_ratio.core.options import unknown
+from gan_ratio.core.randomness import derive, seeded
 from gan_ratio.data.base import Encoding, Values, joined
-from gan_ratio.errors import InputError
-from gan_ratio.modes import evaluating
-from gan_ratio.options import unknown
-from gan_ratio.randomness import derive, seeded
 
 
 def as_critic_sees(encoding: Encoding, values: Values) -> Tensor:

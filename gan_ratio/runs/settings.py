@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import build, option
 from gan_ratio.data.options import ReadOptions
-from gan_ratio.errors import InputError
-from gan_ratio.options import build, option
-from gan_ratio.training.recipe import Recipe
+from gan_ratio.gan.recipe import Recipe
 
 T = TypeVar("T")
 DEFAULT_STEPS = 10_000

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Data
-from gan_ratio.errors import InputError
 from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.folds import records
 

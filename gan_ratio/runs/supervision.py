@@ -11,12 +11,12 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 from tqdm import tqdm
 
-from gan_ratio import interrupts
-from gan_ratio.errors import TrainingError
+from gan_ratio.core import files, interrupts
+from gan_ratio.core.errors import TrainingError
+from gan_ratio.gan.board import Board
+from gan_ratio.gan.implied import NOT_FINITE, implied_history
 from gan_ratio.runs import folder
 from gan_ratio.runs.record import Record
-from gan_ratio.training.board import Board
-from gan_ratio.training.implied import NOT_FINITE, implied_history
 
 _AGREE_EVERY = 8  # steps; ranks that talked at every step would wait on each other's devices
 
@@ -156,5 +156,5 @@ class Saver(Checkpoint):
         if self.record.settings.snapshots and trainer.is_global_zero:
             (self.out / folder.SNAPSHOTS).mkdir(exist_ok=True)
             name = f"{folder.SNAPSHOTS}/step-{trainer.global_step:08}.pt"
-            folder.write(self.out / name, (self.out / folder.CHECKPOINT).read_bytes())
+            files.write(self.out / name, (self.out / folder.CHECKPOINT).read_bytes())
         self._saved_at = self.clock.seconds

@@ -13,12 +13,14 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import nn
 
-from gan_ratio import interrupts
+from gan_ratio.core import files, interrupts
+from gan_ratio.core.devices import find_device
+from gan_ratio.core.errors import InputError, TrainingError
 from gan_ratio.data.base import Data
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.read import read
-from gan_ratio.errors import InputError, TrainingError
-from gan_ratio.objectives import Objective, objective_named
+from gan_ratio.gan.objectives import Objective, objective_named
+from gan_ratio.monitor.monitor import reported
 from gan_ratio.runs import folder, hardware
 from gan_ratio.runs.assemble import assemble, new_record
 from gan_ratio.runs.fit import fit
@@ -28,7 +30,6 @@ from gan_ratio.runs.settings import Settings, gather, resumed
 from gan_ratio.runs.split import Split, make_split
 from gan_ratio.runs.supervision import Clock, Progress, Saver, Stopped
 from gan_ratio.runs.watcher import Watcher
-from gan_ratio.training.monitor import reported
 
 _ARCHITECTURE = ("network", "width", "latent_dim", "spectral_norm")
 
@@ -81,7 +82,7 @@ def train(
     stamp = folder.stamp(out)
     saved = load(out) if resume and stamp else None
     chosen = resumed(saved.settings, given) if saved else _new_settings(given, own)
-    device, world = hardware.find_device(chosen.device), hardware.world_size(chosen.devices)
+    device, world = find_device(chosen.device), hardware.world_size(chosen.devices)
     dataset, split = _read(data, separate, chosen, say, progress=leader and not quiet)
     if saved:
         _check_same(saved.record, split, world, sorted(own))
@@ -164,15 +165,15 @@ def _prepare(out: Path, record: Record, split: Split, start: int, stamp: int | N
         folder.clear(out)
     (out / folder.REPORT).unlink(missing_ok=True)  # it described a shorter run
     settings = dataclasses.asdict(record.settings)
-    folder.write(out / folder.SETTINGS, json.dumps(settings, indent=2).encode())
-    folder.write(out / folder.SPLIT, json.dumps(split.to_dict()).encode())
+    files.write(out / folder.SETTINGS, json.dumps(settings, indent=2).encode())
+    files.write(out / folder.SPLIT, json.dumps(split.to_dict()).encode())
 
 
 def _conclude(out: Path, own: dict[str, Any], leader: bool) -> Run:
     run = load(out, **{k: own[k] for k in ("generator", "discriminator", "latents") if k in own})
     if leader and run.settings.monitor:
         with reported("Writing the report"):
-            folder.write(out / folder.READINGS, run.readings_table().to_csv(index=False).encode())
+            files.write(out / folder.READINGS, run.readings_table().to_csv(index=False).encode())
             run.report()
     return run
 

@@ -7,19 +7,20 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import nn
 
+from gan_ratio.core.randomness import derive
 from gan_ratio.data.base import Data
-from gan_ratio.randomness import derive
+from gan_ratio.gan.board import Board
+from gan_ratio.measure.evidence import gather_evidence, with_columns
+from gan_ratio.measure.probe import Look, Probe
+from gan_ratio.measure.readings import Reading, as_reading
+from gan_ratio.monitor.monitor import RatioMonitor, reported
+from gan_ratio.monitor.trend import clearly_better, informative
 from gan_ratio.ratio.measure import FEWEST
-from gan_ratio.ratio.readings import Reading, as_reading, clearly_better, informative
-from gan_ratio.report.evidence import gather_evidence, with_columns
 from gan_ratio.runs.finish import Finisher
 from gan_ratio.runs.record import Record
 from gan_ratio.runs.sampler import Sampler
 from gan_ratio.runs.split import Split
 from gan_ratio.runs.supervision import Clock
-from gan_ratio.training.board import Board
-from gan_ratio.training.monitor import RatioMonitor, reported
-from gan_ratio.training.probe import Look, Probe
 
 
 def _seconds_for_readings(budget: float) -> float:

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data import storage
 from gan_ratio.data.read import read, restore_encoding
-from gan_ratio.errors import InputError
 
 
 def fitted(values):

@@ -5,9 +5,9 @@ import pytest
 import torch
 from PIL import Image
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.read import read, restore_encoding
-from gan_ratio.errors import InputError
 
 RGBA = np.random.default_rng(0).integers(0, 256, (20, 8, 12, 4), np.uint8)
 RGB = np.ascontiguousarray(RGBA[..., :3])

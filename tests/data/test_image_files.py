@@ -7,11 +7,11 @@ import pytest
 import torch
 from PIL import Image
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data import storage
 from gan_ratio.data.images import decoding, sizes
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.read import read
-from gan_ratio.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (16, 24, 3), np.uint8)
 GREY = np.ascontiguousarray(RGB[..., 0])

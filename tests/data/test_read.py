@@ -12,11 +12,11 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import build
 from gan_ratio.data import storage
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.read import read
-from gan_ratio.errors import InputError
-from gan_ratio.options import build
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 10), np.uint8)
 CLASSES = np.array([3, 1, 4, 1, 5, 9], np.uint8)

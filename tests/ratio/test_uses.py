@@ -5,11 +5,11 @@ import pytest
 import torch
 from scipy.stats import kstest, norm
 
+from gan_ratio.monitor.trend import clearly_better, plateau
 from gan_ratio.ratio.diagnostics import PrecisionRecall
 from gan_ratio.ratio.forest import Forest
 from gan_ratio.ratio.memorising import Memorising
 from gan_ratio.ratio.plugin import missing_constant, plug_in
-from gan_ratio.ratio.readings import clearly_better, plateau
 from gan_ratio.ratio.refine import Refiner
 
 

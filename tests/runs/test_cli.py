@@ -31,8 +31,8 @@ def test_demo(cli, tmp_path, events):
 
 
 def test_a_failed_demo_exits_non_zero(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("gan_ratio.demo.STEPS", 2)
-    monkeypatch.setattr("gan_ratio.demo.SIZES", (100, 200))
+    monkeypatch.setattr("gan_ratio.demo.check.STEPS", 2)
+    monkeypatch.setattr("gan_ratio.demo.check.SIZES", (100, 200))
     code, out, _ = cli("demo", "--out", tmp_path / "demo")
     assert code == 1
     assert "FAIL: exact KL" in out

@@ -268,7 +268,7 @@ def test_runs_of_format_1_still_open_whole(tmp_path, kind):
 RANKS = """
 import os, signal, sys, torch
 from gan_ratio.cli.main import main
-from gan_ratio.training.gan import GAN
+from gan_ratio.gan.module import GAN
 
 step = GAN.training_step
 

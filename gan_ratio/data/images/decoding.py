@@ -5,8 +5,8 @@ from typing import IO, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.images.form import Size
-from gan_ratio.errors import InputError
 
 MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 GREY_MODES = ("1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")

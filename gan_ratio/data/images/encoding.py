@@ -16,12 +16,12 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Draw, Encoding
 from gan_ratio.data.images import channels
 from gan_ratio.data.images.form import Form
 from gan_ratio.data.images.grid import grid
 from gan_ratio.data.storage import allocate, chunks, write_npy
-from gan_ratio.errors import InputError
 
 MAX_GRID_PIXELS = 64_000_000
 

@@ -3,12 +3,12 @@
 import numpy as np
 from PIL import Image
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.images import channels, layout, sizes
 from gan_ratio.data.images.data import ImageData
 from gan_ratio.data.images.form import Axis, Form, Range, Size, show
 from gan_ratio.data.options import MAX_SIDE, ReadOptions, parse_size
 from gan_ratio.data.storage import allocate, chunks
-from gan_ratio.errors import InputError
 
 
 def read_pixels(values: np.ndarray, options: ReadOptions, like: Form | None) -> ImageData:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import ImageOps, UnidentifiedImageError
 from tqdm import tqdm
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.datasets import Items
 from gan_ratio.data.images import channels, decoding, sizes
 from gan_ratio.data.images.data import ImageData
@@ -18,7 +19,6 @@ from gan_ratio.data.images.listing import HEIC_SUFFIXES, Listing, folder_labels,
 from gan_ratio.data.labels import OWN_LABELS, choose_labels
 from gan_ratio.data.options import ReadOptions, parse_size
 from gan_ratio.data.storage import allocate, chunks
-from gan_ratio.errors import InputError
 
 WORKERS = min(8, os.cpu_count() or 1)
 FILES_PER_TASK = 128

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.images.form import Axis, Form, Range
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.data.storage import chunks
-from gan_ratio.errors import InputError
 
 CHANNELS = (1, 3, 4)
 RANGES = {"unit": (0, 1), "signed": (-1, 1), "byte": (0, 255)}

@@ -12,8 +12,8 @@ from typing import IO
 
 import numpy as np
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.storage import check_unpacked
-from gan_ratio.errors import InputError
 
 HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 IMAGE_SUFFIXES = (

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables import dates, numbers
 from gan_ratio.data.tables.columns import ColumnKind
 from gan_ratio.data.tables.formulas import GUARDED
 from gan_ratio.data.tables.options import TableOptions
-from gan_ratio.errors import InputError
 
 TEXT = "string[pyarrow]"
 NO_VALUE = "#N/A"  # missing in any column

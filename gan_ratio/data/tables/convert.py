@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables.cells import Cells, tidy
 from gan_ratio.data.tables.columns import Column, Name, factorize, key, kind_of
 from gan_ratio.data.tables.sources import Source
-from gan_ratio.errors import InputError
 
 _NUMERIC = ("continuous", "whole number")
 

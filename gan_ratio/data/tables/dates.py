@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
 
 _TIME = (
     r"(?:(?:T|,? +)\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[+-][\d:]+))?)?"

@@ -13,6 +13,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from gan_ratio.core.options import unknown
 from gan_ratio.data.base import Draw, Encoding, Kind
 from gan_ratio.data.tables.columns import Column, Schema, factorize
 from gan_ratio.data.tables.features import Features
@@ -22,7 +23,6 @@ from gan_ratio.data.tables.renormalise import Renormalise
 from gan_ratio.data.tables.residuals import Residuals
 from gan_ratio.data.tables.scores import fit_marginals, from_scores, to_scores
 from gan_ratio.data.tables.writer import write_table
-from gan_ratio.options import unknown
 
 
 class TableEncoding(Encoding):

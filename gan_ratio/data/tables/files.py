@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import unknown
 from gan_ratio.data.tables.options import TableOptions
-from gan_ratio.errors import InputError
-from gan_ratio.options import unknown
 
 MAX_COLUMNS = 2_000
 MAX_UNPACKED_BYTES = 2 * 2**30

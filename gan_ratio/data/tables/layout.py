@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables import dates, numbers
 from gan_ratio.data.tables.cells import MISSING_WORDS, NO_VALUE, tidy
 from gan_ratio.data.tables.columns import Name
 from gan_ratio.data.tables.files import check_width
-from gan_ratio.errors import InputError
 
 Row = tuple[int, list[str]]  # its number, counted from 1, and its cells
 

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import unknown
 from gan_ratio.data.tables import convert
 from gan_ratio.data.tables.columns import Column, Name, Schema, kind_of
 from gan_ratio.data.tables.identifiers import IDENTIFIER, named_as_identifier, why_left_out
 from gan_ratio.data.tables.options import TableOptions
 from gan_ratio.data.tables.sources import Source, open_source
-from gan_ratio.errors import InputError
-from gan_ratio.options import unknown
 
 MAX_CATEGORIES = 1_000_000
 

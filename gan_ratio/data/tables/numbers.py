@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
 
 _PATTERNS = {
     mark: (

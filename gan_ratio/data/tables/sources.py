@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables import files, numbers
 from gan_ratio.data.tables.cells import CellReader, tidy
 from gan_ratio.data.tables.columns import Name
 from gan_ratio.data.tables.formulas import unguard
 from gan_ratio.data.tables.layout import find_table
 from gan_ratio.data.tables.options import TABLE_SUFFIXES, TableOptions
-from gan_ratio.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xlsxwriter
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables.cells import NO_VALUE
 from gan_ratio.data.tables.columns import Schema
 from gan_ratio.data.tables.formulas import guard
-from gan_ratio.errors import InputError
 
 MAX_SHEET_ROWS = 1_048_575  # below the header
 

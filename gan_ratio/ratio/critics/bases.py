@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import softmax
 
-from gan_ratio.errors import InputError
+from gan_ratio.core.errors import InputError
 from gan_ratio.ratio.critics.base import Sample
 from gan_ratio.ratio.critics.logistic import Basis
 

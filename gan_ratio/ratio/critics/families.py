@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from gan_ratio.errors import InputError
-from gan_ratio.options import unknown
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import unknown
 from gan_ratio.ratio.critics import bases, neural, pictures
 from gan_ratio.ratio.critics.base import Family, Sample, one_by_one
 from gan_ratio.ratio.critics.gaussian import fit_gaussian

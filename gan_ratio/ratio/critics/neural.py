@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gan_ratio.adam import Adam
-from gan_ratio.errors import InputError
-from gan_ratio.randomness import seeded
+from gan_ratio.core.adam import Adam
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.randomness import seeded
 from gan_ratio.ratio.critics.base import Critic, Family, Sample, one_by_one
 
 _SNAPSHOTS = (0.05, 0.12, 0.25, 0.5, 0.75, 1.0)  # candidates, as shares of the training

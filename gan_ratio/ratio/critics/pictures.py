@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gan_ratio.randomness import seeded
+from gan_ratio.core.randomness import seeded
 from gan_ratio.ratio.critics.base import Sample
 from gan_ratio.ratio.critics.logistic import Basis
 

@@ -6,10 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables import files
 from gan_ratio.data.tables.options import TableOptions
 from gan_ratio.data.tables.reader import read_table
-from gan_ratio.errors import InputError
 
 CLEAN = """city,zip,price,count,day,ok
 Zürich,01234,1234.5,3,2024-01-15,true

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables.options import TableOptions
 from gan_ratio.data.tables.reader import read_table
-from gan_ratio.errors import InputError
 
 
 def read(source, label=None, like=None, **options):

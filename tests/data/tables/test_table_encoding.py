@@ -6,11 +6,11 @@ import pytest
 import torch
 from scipy.stats import ks_2samp
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.data.tables.encoding import TableEncoding
 from gan_ratio.data.tables.options import TableOptions
 from gan_ratio.data.tables.reader import read_table
 from gan_ratio.data.tables.writer import write_csv
-from gan_ratio.errors import InputError
 
 
 def every_type(seed, n):

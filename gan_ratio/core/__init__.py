@@ -1,0 +1,1 @@
+"""What every layer shares: errors, options, seeds, devices and safe writes."""

@@ -1,0 +1,1 @@
+"""The worked example, whose exact divergences are known."""

@@ -1,0 +1,1 @@
+"""The adversarial update as a LightningModule, with its losses and networks."""

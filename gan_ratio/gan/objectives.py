@@ -1,0 +1,137 @@
+"""Adversarial losses, each with the map from its discriminator's output d to g = log p/q."""
+
+from abc import ABC, abstractmethod
+
+import torch
+from torch import Tensor
+from torch.nn.functional import relu, softplus
+
+from gan_ratio.core.options import unknown
+
+
+class Objective(ABC):
+    """Losses from the discriminator's outputs, of shape (N,), on real and generated samples."""
+
+    # True if only differences of d matter. The generator's loss is then given real outputs too,
+    # and `log_ratio` need only be right up to a constant, which is fitted.
+    relative = False
+
+    @abstractmethod
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor: ...
+
+    def log_ratio(self, d: Tensor) -> Tensor | None:
+        """g, given the optimal discriminator's output; None if that does not determine it."""
+        return None
+
+    @property
+    def knows_ratio(self) -> bool:
+        return self.log_ratio(torch.zeros(1)) is not None
+
+
+class _LogRatio(Objective):
+    """The optimal d is g itself."""
+
+    def log_ratio(self, d: Tensor) -> Tensor:
+        return d
+
+
+class Logistic(_LogRatio):
+    """The non-saturating loss (Goodfellow et al. 2014)."""
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return softplus(-real).mean() + softplus(fake).mean()
+
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor:
+        return softplus(-fake).mean()
+
+
+class Minimax(Logistic):
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor:
+        return -softplus(fake).mean()
+
+
+class Relativistic(_LogRatio):
+    """Each real sample against one generated sample, as in R3GAN (Huang et al. 2024)."""
+
+    relative = True
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return softplus(fake - real).mean()
+
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor:
+        assert real is not None
+        return softplus(real - fake).mean()
+
+
+class LeastSquares(Objective):
+    """Targets 1 and 0, so the optimal d is p / (p + q)."""
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return (real - 1).square().mean() + fake.square().mean()
+
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor:
+        return (fake - 1).square().mean()
+
+    def log_ratio(self, d: Tensor) -> Tensor:
+        return torch.logit(d, eps=1e-3)  # nothing keeps d inside (0, 1)
+
+
+class Wasserstein(Objective):
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return fake.mean() - real.mean()
+
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor:
+        return -fake.mean()
+
+
+class Hinge(Wasserstein):
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return relu(1 - real).mean() + relu(1 + fake).mean()
+
+
+class FDivergence(_LogRatio):
+    """D_f >= E_p[f'(r)] - E_q[f*(f'(r))] with r = exp g (Nowozin et al. 2016).
+
+    `power` is a in f''(r) = r^(a - 2), which spans the family up to scale: the two terms are then
+    (r^(a-1) - 1) / (a - 1) and (r^a - 1) / a.
+    """
+
+    def __init__(self, power: float) -> None:
+        self.power = power
+
+    def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
+        return _box_cox(fake, self.power).mean() - _box_cox(real, self.power - 1).mean()
+
+    def generator_loss(self, fake: Tensor, real: Tensor | None) -> Tensor:
+        return -_box_cox(fake, self.power).mean()
+
+
+def _box_cox(g: Tensor, a: float, limit: float = 8.0) -> Tensor:
+    """(exp(a g) - 1) / a, carried on as a straight line past a g = limit so as not to overflow."""
+    if a == 0:
+        return g
+    inside = (a * g).clamp(max=limit)
+    return (inside.exp() * (1 + a * g - inside) - 1) / a
+
+
+OBJECTIVES: dict[str, Objective] = {
+    "logistic": Logistic(),
+    "minimax": Minimax(),
+    "relativistic": Relativistic(),
+    "least_squares": LeastSquares(),
+    "hinge": Hinge(),
+    "wasserstein": Wasserstein(),
+    "forward_kl": FDivergence(1),
+    "reverse_kl": FDivergence(0),
+    "pearson": FDivergence(2),
+    "hellinger": FDivergence(0.5),
+}
+
+
+def objective_named(name: str) -> Objective:
+    if (key := name.replace("-", "_")) not in OBJECTIVES:
+        raise unknown("objective", name, OBJECTIVES)
+    return OBJECTIVES[key]

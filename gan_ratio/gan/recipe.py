@@ -1,0 +1,52 @@
+"""The settings of the adversarial update."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from gan_ratio.core.options import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How the networks are trained. Where the default is None, it is chosen from the data."""
+
+    objective: str = option(
+        "logistic",
+        "logistic, minimax, relativistic, least_squares, hinge, wasserstein, forward_kl, "
+        "reverse_kl, pearson or hellinger",
+    )
+    lr_g: float | None = option(None, "the generator's learning rate", gt=0)
+    lr_d: float | None = option(None, "the discriminator's learning rate", gt=0)
+    beta1: float = option(0.0, "Adam's momentum", ge=0, lt=1)
+    beta2: float = option(0.99, "Adam's decay of squared gradients", ge=0, lt=1)
+    schedule: Literal["settle", "constant", "linear", "cosine"] = option(
+        "settle", "how the learning rates fall; linear and cosine reach 0 at the end of the budget"
+    )
+    settle_after: int | None = option(None, "the step at which settle begins to fall", ge=1)
+    d_steps: int = option(1, "discriminator updates for each generator update", ge=1)
+    r1: float | None = option(None, "weight of the gradient penalty on real data", ge=0)
+    r2: float | None = option(None, "weight of the gradient penalty on generated data", ge=0)
+    lazy: int = option(8, "apply R1 and R2 at every so many updates, that much stronger", ge=1)
+    gradient_penalty: float | None = option(
+        None, "weight of the WGAN penalty; 10 with the wasserstein objective, otherwise 0", ge=0
+    )
+    spectral_norm: bool = option(False, "normalise the discriminator's layers")
+    average: float = option(
+        0.1, "the averaged generator's memory, as a share of the steps so far", ge=0, le=1
+    )
+
+
+def rate_factors(recipe: Recipe, step: int, spent: Callable[[], float]) -> tuple[float, float]:
+    """What to multiply the generator's and the discriminator's learning rates by.
+
+    With "settle" the generator slows faster than the discriminator, which then sees it as nearly
+    still and can correct its finer faults. It needs no budget, so a run can be extended exactly.
+    """
+    if recipe.schedule == "settle":
+        age = max(1.0, step / (recipe.settle_after or 5000))
+        return 1 / age, age**-0.3
+    t = min(spent(), 1.0)
+    factor = 1 - t if recipe.schedule == "linear" else (1 + math.cos(math.pi * t)) / 2
+    return factor, factor

@@ -1,0 +1,1 @@
+"""The one path from two data sets to a `Comparison`."""

@@ -1,0 +1,1 @@
+"""The Lightning callbacks that take readings and act on them."""

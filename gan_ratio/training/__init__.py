@@ -1,1 +1,0 @@
-"""The Lightning modules and callbacks."""
