@@ -6,13 +6,15 @@ around it. The anchors start as the centres of cells that each hold an equal sha
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gan_ratio.gan.networks.heads import Discriminator, Generator, code_width, full_precision
-from gan_ratio.gan.networks.mlp import dense_layers
+from gan_ratio.gan.networks.mlp import dense_layers, vector_defaults
+from gan_ratio.gan.networks.task import Network, Task
 
 _ROWS = 16  # in a cell, at least, so that no anchor is a training row
 _MOST_HALVINGS = 10
@@ -88,3 +90,18 @@ def anchored_pair(
     body = nn.Sequential(_Waves(d, waves, highest), *dense_layers(d + 2 * waves, width))
     generator = AnchoredGenerator(d, latent_dim, width, classes, rows, spacing)
     return generator, Discriminator(body, width, classes)
+
+
+def _defaults(task: Task) -> dict[str, Any]:
+    narrow = {"width": 64} if task.shape[0] <= 3 else {}
+    return vector_defaults(task) | narrow | {"lr_g": 3e-4, "settle_after": 500}
+
+
+ANCHORED = Network(
+    takes="numbers, with classes or no condition",
+    suits=lambda task: not (task.images or task.given_shape),
+    defaults=_defaults,
+    build=lambda task, *sizes: anchored_pair(
+        task.shape[0], *sizes, task.classes, task.rows, task.spacing
+    ),
+)

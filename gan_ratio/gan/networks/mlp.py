@@ -2,10 +2,12 @@
 
 import math
 from itertools import pairwise
+from typing import Any
 
 from torch import Tensor, nn
 
 from gan_ratio.gan.networks.heads import Discriminator, Generator, code_width
+from gan_ratio.gan.networks.task import Network, Task, default_augment
 
 
 class _FromNoise(Generator):
@@ -40,3 +42,41 @@ def mlp_pair(
     return generator, Discriminator(
         nn.Sequential(nn.Flatten(), *dense_layers(d, width)), width, classes
     )
+
+
+def vector_defaults(task: Task) -> dict[str, Any]:
+    """The settings that networks for rows of numbers start from."""
+    (d,) = task.shape
+    # A small table is nearly learned at the start, and a long run would learn it by heart.
+    settle_after = min(max(task.rows // 4, 20), 1000) if task.from_noise else 1000
+    return {
+        "width": 128 if d <= 40 else 256,
+        "latent_dim": d + 2 if task.from_noise else min(d + 2, 128),
+        "batch_size": 256,
+        "lr_g": 1e-3,
+        "lr_d": 3e-3,
+        "settle_after": settle_after,
+        "augment": 0.0,
+    }
+
+
+def _defaults(task: Task) -> dict[str, Any]:
+    if not task.images:
+        return vector_defaults(task)
+    return {
+        "width": 256,
+        "latent_dim": 64,
+        "batch_size": 64 if task.gpu else 32,
+        "lr_g": 1e-3,
+        "lr_d": 1.5e-3,
+        "settle_after": 5000,
+        "augment": default_augment(task),
+    }
+
+
+MLP = Network(
+    takes="any data, with classes or no condition",
+    suits=lambda task: not task.given_shape,
+    defaults=_defaults,
+    build=lambda task, *sizes: mlp_pair(task.shape, *sizes, task.classes, task.from_noise),
+)

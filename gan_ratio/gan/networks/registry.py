@@ -1,0 +1,67 @@
+"""The built-in networks by name, and which of them a task gets by default."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.options import unknown
+from gan_ratio.gan.networks.anchored import ANCHORED
+from gan_ratio.gan.networks.conv import SMALL, conv_pair
+from gan_ratio.gan.networks.mlp import MLP
+from gan_ratio.gan.networks.task import Network, Task, default_augment
+from gan_ratio.gan.penalties import spacing
+
+_CLUSTERED = 0.5  # of the spacing that normal noise would have
+
+
+def _conv_defaults(task: Task) -> dict[str, Any]:
+    small, grey, scale = max(task.shape[1:]) <= SMALL, task.shape[0] == 1, 2 if task.gpu else 1
+    return {
+        "width": (48 if small and not grey else 32) * scale,
+        "latent_dim": 32 if grey and small else 64,
+        "batch_size": (32 if small else 16) * scale,
+        "lr_g": 4e-3 if small else 2e-3,
+        "lr_d": 1.5e-3 if small else 8e-4,
+        "settle_after": 5000,
+        "augment": default_augment(task),
+    }
+
+
+def _conv(residual: bool) -> Network:
+    return Network(
+        takes="images, with classes or no condition",
+        suits=lambda task: task.images and not task.given_shape,
+        defaults=_conv_defaults,
+        build=lambda task, *sizes: conv_pair(task.shape, *sizes, task.classes, residual),
+    )
+
+
+NETWORKS: dict[str, Network] = {
+    "mlp": MLP,
+    "anchored": ANCHORED,
+    "conv": _conv(residual=False),
+    "residual": _conv(residual=True),
+}
+
+
+def network_named(name: str, task: Task) -> Network:
+    """The row of that name, if it suits the task."""
+    if name not in NETWORKS:
+        raise unknown("network", name, NETWORKS)
+    if not NETWORKS[name].suits(task):
+        raise InputError(
+            f"network={name} does not suit this data, since it takes {NETWORKS[name].takes}; "
+            "leave it out"
+        )
+    return NETWORKS[name]
+
+
+def default_network(task: Task, batch: Tensor) -> str:
+    """The name of the network for this task. `batch` is some of its rows, in network space."""
+    if task.images:
+        return "conv" if max(task.shape[1:]) <= 64 else "residual"
+    noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))
+    (d,), clustered = task.shape, spacing(batch) < _CLUSTERED * spacing(noise)
+    return "anchored" if not task.from_noise and (d <= 3 or (clustered and d <= 32)) else "mlp"
