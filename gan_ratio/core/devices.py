@@ -1,22 +1,31 @@
 """Which device to work on, and what it can do."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
-from gan_ratio.core.errors import InputError
+from gan_ratio.core.errors import InputError, TrainingError
+
+ACCELERATORS = ["cuda", "mps"]  # those that both torch and Lightning's Trainer know by name
+_NO_MEMORY = ("can't allocate memory", "not enough memory", "out of memory", "bad_alloc")
 
 
-def find_device(name: str = "auto") -> torch.device:
-    found = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else None
+def find_device(name: str | torch.device = "auto") -> torch.device:
     if name == "auto":
-        return found or torch.device("cpu")
+        return torch.device(next((kind for kind in ACCELERATORS if _count(kind)), "cpu"))
     try:
         device = torch.device("cuda" if name == "gpu" else name)
     except RuntimeError:
         raise InputError(f"unknown device {name!r}; give cpu, cuda, cuda:1, mps or auto") from None
-    count = torch.accelerator.device_count() if found and found.type == device.type else 0
-    if device.type != "cpu" and (device.index or 0) >= count:
-        raise InputError(f"there is no device {name} here; use device=auto")
+    if device.type != "cpu" and (device.index or 0) >= _count(device.type):
+        raise InputError(f"there is no device {name} here that can be used; give --device auto")
     return device
+
+
+def _count(kind: str) -> int:
+    usable = kind in ACCELERATORS and torch.get_device_module(kind).is_available()
+    return torch.get_device_module(kind).device_count() if usable else 0
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -24,3 +33,18 @@ def has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    """Running out of memory, on any device, becomes one line that says what to lower."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        # Only CUDA's allocator raises an error of its own type.
+        typed = isinstance(error, MemoryError | torch.OutOfMemoryError)
+        if isinstance(error, TrainingError) or not (
+            typed or any(w in str(error) for w in _NO_MEMORY)
+        ):
+            raise
+        raise TrainingError(f"ran out of memory; {advice}") from error

@@ -1,4 +1,4 @@
-"""Writes that are whole or not at all, and that spare their inputs."""
+"""Writes that are whole or not at all, and that replace nothing unasked."""
 
 import os
 import tempfile
@@ -9,7 +9,7 @@ from typing import Any
 
 from gan_ratio.core.errors import InputError
 
-PARTIAL = ".partial-"
+PARTIAL = ".gan_ratio-partial-"  # no one else's folder has such a name, so leftovers may be deleted
 
 
 def refuse_inputs(out: Path, inputs: Iterable[Any]) -> None:
@@ -18,6 +18,20 @@ def refuse_inputs(out: Path, inputs: Iterable[Any]) -> None:
             same = out.exists() and out.samefile(path)
             if same or path.resolve().is_relative_to(out.resolve()):
                 raise InputError(f"writing {out} would replace the input {source}; choose another")
+
+
+def output(out: str | os.PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> Path:
+    """A place that is safe to write: it is no input, and nothing there is replaced unasked."""
+    target = Path(out).expanduser()
+    refuse_inputs(target, inputs)
+    if target.is_dir() and (target.suffix or any(target.iterdir())):
+        raise InputError(f"{target} is a folder that is in use; choose another name")
+    if target.is_file() and not overwrite:
+        raise InputError(
+            f"{target} exists; choose another name, or pass --overwrite (in Python, overwrite=True)"
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    return target
 
 
 @contextmanager
