@@ -1,64 +1,97 @@
-"""The callback that logs the probe's readings."""
+"""The callback that takes a probe's readings as a model trains."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import pytorch_lightning as pl
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.modes import evaluating
-from gan_ratio.gan.board import Board
-from gan_ratio.gan.implied import implied_history
-from gan_ratio.measure import plots
-from gan_ratio.measure.probe import Look, Probe, Sampler
-from gan_ratio.measure.readings import Reading, as_reading, scalars
+from gan_ratio.measure.probe import Look, Probe
+from gan_ratio.measure.readings import Reading, as_reading
+from gan_ratio.monitor.charts import Charts
+from gan_ratio.monitor.judges import asking_first
+from gan_ratio.monitor.schedule import Schedule, default_count
 from gan_ratio.monitor.trend import plateau
-from gan_ratio.ratio.estimate import DIVERGENCES
 from gan_ratio.ratio.measure import Comparison
 
 log = logging.getLogger("gan_ratio")
 
 
 @contextmanager
-def reported(what: str) -> Iterator[None]:
-    """Watching a run must not be what ends it."""
+def reported(what: str, failures: list[str] | None = None) -> Iterator[None]:
+    """Watching a run must not be what ends it. Each cause is told once, and kept in `failures`."""
     try:
         yield
     except Exception as error:
-        log.warning("%s failed, and the run goes on: %s: %s", what, type(error).__name__, error)
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        cause, known = f"{kind}{error}", [] if failures is None else failures
+        if cause not in known:
+            known.append(cause)
+            log.warning("%s failed, and the run goes on: %s", what, cause)
 
 
 class RatioMonitor(pl.Callback):
     """Logs KL(p||q), KL(q||p) and JS between held-out data and a model's samples as it trains.
 
-    The model must never have trained on `held_out`. Readings during the run are quick, and the last
-    is thorough. They are kept in `readings`, and the last whole result in `result`.
+    The model must never have trained on `held_out`. `readings` holds the quick readings, from the
+    first step to the last, and `thorough` the slower one that follows training. `result` is the
+    latest as a `Comparison`, and `failures` says why any are missing.
 
     Args:
-        sample: `n -> samples`. By default, the module's own `sample` method.
-        every: steps between readings. By default a tenth of the run.
-        patience: stop once so many readings in a row show no gain in JS.
-        probe: the arguments of `Probe`, such as `samples`, `batch_size` and `features`.
+        held_out: anything that `compare` reads, a DataLoader, or a ready `Probe`.
+        sample: `n -> samples`, or with `given`, `conditions -> one sample for each`.
+            By default, the module's own `sample` method.
+        every: steps between readings, or a `Schedule`. By default a tenth of the run.
+        patience: stop once so many readings in a row show no gain.
+        name: goes before each of its tags, so that several monitors can run side by side.
+        thorough: whether to take the thorough reading.
+        listeners: functions that are given each quick reading, on all ranks.
+        state_key: its key in checkpoints, in place of one made from its name.
+        probe: the arguments of `Probe`, such as `given`, `groups`, `encoder` and `yardsticks`.
     """
 
     def __init__(
         self,
         held_out: Any,
-        sample: Sampler | None = None,
+        sample: Callable[[Any], Any] | None = None,
         *,
-        every: int | None = None,
+        every: int | Schedule | None = None,
         patience: int | None = None,
+        name: str = "",
+        thorough: bool = True,
+        listeners: Sequence[Callable[[Reading], object]] = (),
+        state_key: str | None = None,
         **probe: Any,
     ) -> None:
-        self.probe = Probe(held_out, **probe)
-        self.sample, self.every, self.patience = sample, every, patience
-        self.count = 40 if patience else 10
+        if isinstance(held_out, Probe) and probe:
+            raise InputError(f"a ready Probe has its own settings; give {', '.join(probe)} to it")
+        self.probe = held_out if isinstance(held_out, Probe) else Probe(held_out, **probe)
+        self.schedule = (
+            every if isinstance(every, Schedule) else Schedule(every, default_count(patience))
+        )
+        self.every, self.count = self.schedule.every, self.schedule.count
+        self.sample, self.patience, self.name = sample, patience, name
+        self.listeners, self.charts = list(listeners), Charts(name)
         self.readings: list[Reading] = []
+        self.thorough: Reading | None = None
         self.result: Comparison | None = None
-        self._slot, self._last_read = 0, -1
+        self.failures: list[str] = []
+        self.out_of_patience = False
+        self._ends_thoroughly, self._state_key = thorough, state_key
+        self._patient_from = 0  # the readings before this one belong to an earlier budget
+        self._seconds: list[float] = []  # that each reading took
+        self._slot, self._tried_at = 0, -1
+        self._judged_in: dict[int, int] = {}  # the slot of each judge's last look
+        self._while_fitting = ExitStack()
+
+    @property
+    def state_key(self) -> str:
+        return self._state_key or type(self).__qualname__ + (self.name and f"[{self.name}]")
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if not (self.sample or hasattr(module, "sample")):
@@ -66,56 +99,73 @@ class RatioMonitor(pl.Callback):
                 f"{type(module).__name__} has no sample(n) method; "
                 "give RatioMonitor a function as sample="
             )
-        self._slot = self.slot(trainer, module)
+        self._slot, self.out_of_patience = self.slot(trainer, module), False
+        self._while_fitting.enter_context(
+            asking_first(trainer, self.charts.has_tag, partial(self._ready_for, trainer))
+        )
         if trainer.global_step == 0 or not self.readings:
-            self.readings, self._last_read = [], -1
-            self.log_reading(trainer, self.take_reading(trainer, module))
+            self.readings, self.failures, self._seconds = [], [], []
+            self._patient_from, self._tried_at = 0, -1
+            self.read(trainer)
+        self._judged_in.clear()
+
+    def slot(self, trainer: pl.Trainer, module: pl.LightningModule) -> int:
+        return self.schedule.slot(trainer)
 
     def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
         slot, self._slot = self._slot, self.slot(trainer, module)
-        if slot != self._slot and not self._is_last(trainer):
-            reading = self.take_reading(trainer, module)
-            if reading and self.patience and plateau([*self.readings, reading], self.patience):
-                trainer.should_stop = True
-            if not self._is_last(trainer):  # or the last reading takes its place
-                self.log_reading(trainer, reading)
-        if self._is_last(trainer):
-            self.read_last(trainer, module)  # now, so that a ModelCheckpoint judges these weights
+        if slot != self._slot and trainer.strategy.broadcast(self.schedule.affords(self._seconds)):
+            self.read(trainer)
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self.read_last(trainer, module)
+        self.read(trainer)
+        self._patient_from = len(self.readings)
+        if self._ends_thoroughly:
+            self.thorough = self.take_reading(trainer, module, thorough=True)
+            if self.thorough:
+                self.charts.thorough(trainer, self.thorough)
         self.log_curves(trainer)
 
-    def read_last(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        if self._last_read != trainer.global_step:
-            self._last_read = trainer.global_step
-            self.log_reading(trainer, self.take_reading(trainer, module, thorough=True))
+    def teardown(self, *_: Any, **__: Any) -> None:
+        self._while_fitting.close()
 
-    def slot(self, trainer: pl.Trainer, module: pl.LightningModule) -> int:
-        """A reading is due whenever this number changes."""
-        due = self._share(trainer)
-        watched = (str(getattr(each, "monitor", "")) for each in trainer.callbacks)  # type: ignore[attr-defined]
-        if not self.every and any("probe" in tag for tag in watched):
-            # EarlyStopping and ModelCheckpoint look once an epoch, and must see a fresh reading.
-            due += int((trainer.fit_loop.total_batch_idx + 1) // trainer.num_training_batches)
-        return due
+    on_exception = teardown
 
-    def _share(self, trainer: pl.Trainer) -> int:
+    def read(self, trainer: pl.Trainer) -> Reading | None:
+        """The quick reading of this step, taken and logged unless it has been. None if it failed."""
         step = trainer.global_step
-        if self.every:
-            return step // self.every
-        if trainer.max_steps > 0 and trainer.max_epochs == -1:
-            return step * self.count // trainer.max_steps
-        if (trainer.max_epochs or -1) > 0 and math.isfinite(trainer.num_training_batches):
-            by_batch = (trainer.fit_loop.total_batch_idx + 1) / trainer.num_training_batches
-            spent = max(by_batch / (trainer.max_epochs or 1), step / trainer.max_steps)
-            return int(spent * self.count)
-        return int(3 * math.log2(1 + step / 100))  # no end is known
+        if self._tried_at != step:
+            self._tried_at, start = step, time.monotonic()
+            if reading := self.take_reading(trainer, trainer.lightning_module):
+                self.log_reading(trainer, reading)
+                for listener in self.listeners:
+                    listener(reading)
+                self._lose_patience(trainer)
+            self._seconds.append(time.monotonic() - start)
+        return self.readings[-1] if self.readings and self.readings[-1]["step"] == step else None
 
-    def _is_last(self, trainer: pl.Trainer) -> bool:
-        last_epoch = trainer.current_epoch + 1 == trainer.max_epochs and trainer.is_last_batch
-        stopping = trainer.should_stop and trainer.fit_loop._can_stop_early
-        return stopping or last_epoch or 0 < trainer.max_steps <= trainer.global_step
+    def log_reading(self, trainer: pl.Trainer, reading: Reading | None) -> None:
+        if reading:
+            self.readings.append(reading)
+            self.charts.quick(trainer, reading)
+
+    def log_curves(self, trainer: pl.Trainer) -> None:
+        with reported("A picture"):
+            self.charts.curves(trainer, self.readings)
+
+    def _lose_patience(self, trainer: pl.Trainer) -> None:
+        waited = len(self.readings) - self._patient_from
+        if self.patience and waited >= self.patience and plateau(self.readings, self.patience):
+            self.out_of_patience |= not _budget_spent(trainer)
+            trainer.should_stop = True
+
+    def _ready_for(self, trainer: pl.Trainer, judge: Any) -> bool:
+        """Read these very weights for a judge. With `every`, it looks once in that many steps."""
+        waits = self.schedule.every and self._judged_in.get(id(judge), 0) == self._slot
+        if waits and not _budget_spent(trainer):
+            return False
+        self._judged_in[id(judge)] = self._slot
+        return self.read(trainer) is not None
 
     def take_reading(
         self, trainer: pl.Trainer, module: pl.LightningModule, thorough: bool = False
@@ -123,46 +173,39 @@ class RatioMonitor(pl.Callback):
         """On rank 0, for all ranks. None if it failed."""
         reading = None
         if trainer.is_global_zero:
-            with reported(f"The probe at step {trainer.global_step}"):
+            with reported(f"The probe at step {trainer.global_step}", self.failures):
                 look = self.look(module, thorough)
                 self.result = look.comparison
-                reading = as_reading(look.comparison, trainer.global_step)
                 exact: Callable[[], dict] = getattr(module, "exact_divergences", dict)
-                reading |= exact()
-                if (board := Board(trainer)).writers:
+                reading = as_reading(look.comparison, trainer.global_step) | exact()
+                if not thorough:
                     with reported("A picture"):
-                        board.picture("samples", look.picture())
+                        self.charts.samples(trainer, look.picture)
         return trainer.strategy.broadcast(reading)
 
     def look(self, module: pl.LightningModule, thorough: bool) -> Look:
-        def sample(n: int) -> Any:
+        def sample(asked: Any) -> Any:
             with evaluating(module):
-                return (self.sample or module.sample)(n)  # type: ignore[operator]
+                return (self.sample or module.sample)(asked)  # type: ignore[operator]
 
         return self.probe.look(sample, thorough, module.device)
 
-    def log_reading(self, trainer: pl.Trainer, reading: Reading | None) -> None:
-        if reading is None:
-            return
-        board = Board(trainer)
-        board.scalars(scalars(reading))
-        if not self.readings:
-            objective = getattr(trainer.lightning_module, "objective", None)
-            implied = ["implied"] if getattr(objective, "knows_ratio", False) else []
-            board.overlay(implied + (["exact"] if "js/exact" in reading else []))
-        self.readings.append(reading)
-
-    def log_curves(self, trainer: pl.Trainer) -> None:
-        """The overlays as pictures too, which can mark the lower bounds."""
-        if self.readings and (board := Board(trainer)).writers:
-            with reported("A picture"):
-                for name in DIVERGENCES:  # one each, since TensorBoard's cards are narrow
-                    figure, (ax,) = plots.panels(1, 3.6)
-                    plots.curve(ax, name, self.readings, implied_history(trainer))
-                    board.picture(f"overlay/{name}", plots.pixels(figure))
-
     def state_dict(self) -> dict[str, Any]:
-        return {"readings": self.readings}
+        return {
+            "readings": self.readings,
+            "failures": self.failures,
+            "patient_from": self._patient_from,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.readings = state["readings"]
+        self.readings, self.failures = state["readings"], state.get("failures", [])
+        self._patient_from = state.get("patient_from", len(self.readings))
+
+
+def _budget_spent(trainer: pl.Trainer) -> bool:
+    last_epoch = trainer.current_epoch + 1 >= (trainer.max_epochs or 0) > 0
+    return (
+        trainer.should_stop
+        or (last_epoch and trainer.is_last_batch)
+        or 0 < trainer.max_steps <= trainer.global_step
+    )

@@ -2,33 +2,67 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gan_ratio.measure.readings import Reading
 from gan_ratio.ratio.divergences import Z
 from gan_ratio.ratio.doubts import ENOUGH
 
-_CRITIC_NOISE = 0.02  # quick critics differ by this much even where sampling noise is nil
+KLS = ("kl_forward", "kl_reverse")
 SATURATED = 0.62  # JS near its ceiling of log 2 cannot tell better from worse
+_CRITIC_NOISE = 0.02  # quick critics differ by this much even where sampling noise is nil
+
+
+@dataclass(frozen=True)
+class Score:
+    """The one number of a reading by which models are ranked. Lower is better."""
+
+    name: str  # scores of different names cannot be compared
+    value: float
+    error: float  # its standard error
+
+
+def score(reading: Reading) -> Score:
+    """The mean of the two KLs in an encoder's features where there are any, or else JS."""
+    if not (features := reading.get("in_features")):
+        return Score("JS", reading["js_seen"], reading["js_error"])
+    kls = [features[name] for name in KLS]
+    # The upper half of each interval, since the lower one is cut off at 0.
+    errors = [(kl["high"] - kl["value"]) / Z for kl in kls]
+    name = f"KL in the features of {features['encoder']}"
+    return Score(name, sum(kl["value"] for kl in kls) / 2, sum(errors) / 2)
+
+
+def saturated(reading: Reading) -> bool:
+    """Whether its score is at a ceiling. KLs in features have none."""
+    return not reading.get("in_features") and reading["js_seen"] >= SATURATED
 
 
 def informative(reading: Reading) -> bool:
     """Whether it may stop a run, pick a generator or count as converged."""
-    return bool(reading["samples"] >= ENOUGH and reading["js_seen"] < SATURATED)
+    return reading["samples"] >= ENOUGH and not saturated(reading)
+
+
+def alike(readings: Sequence[Reading]) -> list[Reading]:
+    """Those scored as the last one is. An encoder can come or go when a run is resumed."""
+    return [each for each in readings if score(each).name == score(readings[-1]).name]
 
 
 def clearly_better(a: Reading, b: Reading) -> bool:
-    """Whether a's interval for JS lies wholly below b's."""
-    gap = max(Z * (a["js_error"] + b["js_error"]), _CRITIC_NOISE)
-    return informative(a) and bool(a["js_seen"] + gap < b["js_seen"])
+    """Whether the interval of a's score lies wholly below b's."""
+    low, high = score(a), score(b)
+    gap = max(Z * (low.error + high.error), _CRITIC_NOISE)
+    return informative(a) and low.name == high.name and low.value + gap < high.value
 
 
 def plateau(readings: Sequence[Reading], patience: int) -> bool:
     """Whether the last `patience` readings show no gain on the best of those before them."""
+    readings = alike(readings)
     before = [reading for reading in readings[:-patience] if informative(reading)]
     recent = readings[-patience:]
     if not before or not all(map(informative, recent)):
         return False
-    best, latest = (min(each, key=lambda r: r["js_seen"]) for each in (before, recent))
+    best, latest = (min(map(score, each), key=lambda s: s.value) for each in (before, recent))
     # Well inside the intervals, since stopping too soon costs more than stopping too late.
-    noise = max(math.hypot(best["js_error"], latest["js_error"]) / 2, 0.5 / best["samples"])
-    return bool(latest["js_seen"] > best["js_seen"] - noise)
+    noise = max(math.hypot(best.error, latest.error) / 2, 0.5 / before[-1]["samples"])
+    return latest.value > best.value - noise
