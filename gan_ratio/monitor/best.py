@@ -12,7 +12,7 @@ from gan_ratio.monitor.trend import clearly_better, informative, score
 
 
 class KeepBest(pl.Callback):
-    """Holds the weights that `generator` had at its best reading. `hear` is a monitor's listener."""
+    """Holds the weights of `generator` at its best reading. Give `hear` to a monitor."""
 
     def __init__(self, generator: nn.Module) -> None:
         self.generator = generator

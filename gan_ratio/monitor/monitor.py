@@ -132,7 +132,7 @@ class RatioMonitor(pl.Callback):
     on_exception = teardown
 
     def read(self, trainer: pl.Trainer) -> Reading | None:
-        """The quick reading of this step, taken and logged unless it has been. None if it failed."""
+        """This step's quick reading, which is taken and logged once. None if it failed."""
         step = trainer.global_step
         if self._tried_at != step:
             self._tried_at, start = step, time.monotonic()

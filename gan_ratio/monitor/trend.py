@@ -8,7 +8,6 @@ from gan_ratio.measure.readings import Reading
 from gan_ratio.ratio.divergences import Z
 from gan_ratio.ratio.doubts import ENOUGH
 
-KLS = ("kl_forward", "kl_reverse")
 SATURATED = 0.62  # JS near its ceiling of log 2 cannot tell better from worse
 _CRITIC_NOISE = 0.02  # quick critics differ by this much even where sampling noise is nil
 
@@ -23,14 +22,11 @@ class Score:
 
 
 def score(reading: Reading) -> Score:
-    """The mean of the two KLs in an encoder's features where there are any, or else JS."""
-    if not (features := reading.get("in_features")):
-        return Score("JS", reading["js_seen"], reading["js_error"])
-    kls = [features[name] for name in KLS]
-    # The upper half of each interval, since the lower one is cut off at 0.
-    errors = [(kl["high"] - kl["value"]) / Z for kl in kls]
-    name = f"KL in the features of {features['encoder']}"
-    return Score(name, sum(kl["value"] for kl in kls) / 2, sum(errors) / 2)
+    """The KL in an encoder's features where there is one, or else JS."""
+    if features := reading.get("in_features"):
+        name = f"KL in the features of {features['encoder']}"
+        return Score(name, reading["features_seen"], reading["features_error"])
+    return Score("JS", reading["js_seen"], reading["js_error"])
 
 
 def saturated(reading: Reading) -> bool:
