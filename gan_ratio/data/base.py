@@ -94,6 +94,8 @@ class Data(ABC):
     values: Values
     names: list[str] | None = None  # file names, where items have them
     labels: np.ndarray | None = None  # one class per item (text or numbers), if asked for
+    # One int64 per item, equal for the rows of one person or other entity, in any data set.
+    groups: np.ndarray | None = None
     notes: tuple[str, ...] = ()  # what the reader chose or left out, to be shown to the user
 
     def __len__(self) -> int:
@@ -102,7 +104,12 @@ class Data(ABC):
     def subset(self, rows: np.ndarray) -> Self:
         names = self.names and [self.names[row] for row in rows]
         labels = None if self.labels is None else self.labels[rows]
-        return replace(self, values=self.take(rows), names=names, labels=labels)
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, values=self.take(rows), names=names, labels=labels, groups=groups)
+
+    def masked(self) -> Self:
+        """This data without its personal values, for whatever is shown or saved."""
+        return self
 
     def widened_for(self, other: Self) -> Self:
         """This data in a form that loses nothing of `other`, which was read to match it."""
@@ -110,7 +117,7 @@ class Data(ABC):
 
     def holding(self, values: Values) -> Self:
         """Other values of the same form, such as a generator's."""
-        return replace(self, values=values, names=None, labels=None)
+        return replace(self, values=values, names=None, labels=None, groups=None)
 
     @abstractmethod
     def describe(self) -> str:

@@ -9,12 +9,15 @@ from gan_ratio.core.options import option
 from gan_ratio.data.tables.options import TableOptions
 
 MIN_SIDE, MAX_SIDE = 4, 1024
+OWN_SIZE = "own"
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(TableOptions):
     size: int | str | None = option(
-        None, "Resize images to a square (64) or to height x width (48x64), cropping the centre."
+        None,
+        "Resize images to a square (64) or to height x width (48x64), cropping the centre; "
+        "'own' keeps their size.",
     )
     label: str | None = option(
         None,
@@ -36,8 +39,8 @@ class ReadOptions(TableOptions):
 
 
 def parse_size(size: int | str | None) -> tuple[int, int] | None:
-    """The (height, width) that the `size` option asks for."""
-    if size is None:
+    """The (height, width) that the `size` option asks for, if it names one."""
+    if size in (None, OWN_SIZE):
         return None
     match = re.fullmatch(r"(\d+)(?:x(\d+))?", str(size).lower().replace(" ", ""))
     if not match:

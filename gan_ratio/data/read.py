@@ -21,11 +21,12 @@ from gan_ratio.data.base import Data, Encoding
 from gan_ratio.data.datasets import Items, holds_pictures, own_randomness
 from gan_ratio.data.images import layout
 from gan_ratio.data.images.encoding import ImageEncoding
+from gan_ratio.data.images.form import show
 from gan_ratio.data.images.from_array import read_pixels
 from gan_ratio.data.images.from_files import read_files, read_pictures
 from gan_ratio.data.images.listing import IMAGE_SUFFIXES
 from gan_ratio.data.labels import OWN_LABELS, choose_labels
-from gan_ratio.data.options import ReadOptions
+from gan_ratio.data.options import OWN_SIZE, ReadOptions
 from gan_ratio.data.tables.options import TABLE_SUFFIXES
 
 DEFAULTS = ReadOptions()
@@ -43,6 +44,8 @@ def read(
     """
     if isinstance(source, Data):
         return source
+    if options.group and like is None and (options.kind == "array" or not is_table(source)):
+        raise InputError("--group names a column, but this data is not a table; leave it out")
     if isinstance(source, str | os.PathLike):
         try:
             if isinstance(source, os.PathLike) and os.path.exists(source):
@@ -68,6 +71,23 @@ def read(
         return _from_array(as_numpy(source), None, options, like)
     fix = "its .dataset" if hasattr(source, "dataset") else "a path, array, DataFrame or Dataset"
     raise InputError(f"cannot read data from a {type(source).__name__}; give {fix}")
+
+
+def read_again(source: Any, options: ReadOptions, saved: Encoding, progress: bool = False) -> Data:
+    """A run's own data, with every choice that the reader made when the run began."""
+    if isinstance(saved, ImageEncoding):
+        resized = saved.form.size != saved.form.source_size
+        options = replace(
+            options, size=show(saved.form.size) if resized else OWN_SIZE, kind="image"
+        )
+    return read(source, options, saved if saved.kind == "table" else None, progress)
+
+
+def is_table(source: Any) -> bool:
+    """Whether `source` is a DataFrame or names a table file."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source).suffix.lower() in TABLE_SUFFIXES
+    return hasattr(source, "columns")
 
 
 def restore_encoding(kind: str, state: dict[str, Any]) -> Encoding:

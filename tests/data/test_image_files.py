@@ -111,20 +111,19 @@ def test_other_shapes_are_cropped_not_squashed(save, folder):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "given", "chosen"),
+    ("own", "given", "chosen"),
     [
         (False, [(28, 28)], (28, 28)),
         (False, [(45, 61)], (45, 61)),
         (False, [(512, 512)], (32, 32)),
         (False, [(300, 400), (600, 800), (400, 300)], (28, 36)),
         (False, [(15, 15), (17, 17)], (16, 16)),
-        (True, [(512, 512)], (128, 128)),
+        (True, [(510, 512)], (510, 512)),
     ],
 )
-def test_the_default_size(monkeypatch, gpu, given, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpu)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
-    assert sizes.default_size(given) == chosen
+def test_the_default_size(monkeypatch, own, given, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert sizes.default_size(given, own) == chosen
 
 
 @pytest.mark.parametrize("zipped", [False, True])

@@ -1,14 +1,18 @@
 """A set of images that has been read."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from gan_ratio.data.base import Data
-from gan_ratio.data.images.channels import NAMES, convert_all
+from gan_ratio.data.images import decoding, sizes
+from gan_ratio.data.images.channels import NAMES, convert, convert_all
 from gan_ratio.data.images.encoding import ImageEncoding
 from gan_ratio.data.images.form import Form, show
+from gan_ratio.data.images.listing import list_images
 from gan_ratio.data.storage import chunks, hash_rows
 
 
@@ -19,6 +23,19 @@ class ImageData(Data):
     kind = "image"
     form: Form
     had_channels: int = 0  # before any were dropped to match other data
+    path: Path | None = None  # the folder, zip or file that `names` are in
+
+    def originals(self) -> Iterator[np.ndarray]:
+        """Each image as (H, W, C) uint8 at its own size, read again if it is a resized file."""
+        if self.path is None or self.names is None or self.form.source_size == self.form.size:
+            yield from self.values
+            return
+        formats = decoding.formats()
+        with list_images(self.path) as listing:
+            for name in self.names:
+                with listing.open(name) as file:
+                    image = decoding.decode(file, formats, None)
+                    yield convert(sizes.fit(image, image.size[::-1]), self.form.channels)
 
     def widened_for(self, other: Self) -> Self:
         if other.had_channels <= self.form.channels:

@@ -53,10 +53,11 @@ def read_header(file: IO[bytes], formats: list[str]) -> Header:
     return Header(size, count, animated)
 
 
-def decode(file: IO[bytes], formats: list[str], size: Size) -> Image.Image:
+def decode(file: IO[bytes], formats: list[str], size: Size | None) -> Image.Image:
     image = Image.open(file, formats=formats)
     # A JPEG decodes faster at a fraction of its size; this leaves enough for that not to show.
-    image.draft(None, (8 * max(size), 8 * max(size)))
+    if size:
+        image.draft(None, (8 * max(size), 8 * max(size)))
     ImageOps.exif_transpose(image, in_place=True)
     return eight_bit(image)
 

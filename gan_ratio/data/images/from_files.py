@@ -17,7 +17,7 @@ from gan_ratio.data.images.data import ImageData
 from gan_ratio.data.images.form import Form, Size
 from gan_ratio.data.images.listing import HEIC_SUFFIXES, Listing, folder_labels, list_images
 from gan_ratio.data.labels import OWN_LABELS, choose_labels
-from gan_ratio.data.options import ReadOptions, parse_size
+from gan_ratio.data.options import OWN_SIZE, ReadOptions, parse_size
 from gan_ratio.data.storage import allocate, chunks
 
 WORKERS = min(8, os.cpu_count() or 1)
@@ -40,7 +40,8 @@ def read_files(path: Path, options: ReadOptions, like: Form | None, progress: bo
             if headers and sum(h.size[0] * h.size[1] for h in headers.values()) < 10**8:
                 _decode_all(listing, list(headers), (4, 4, 1), failed, progress)
             raise _unreadable(failed, len(listing.names))
-        size = asked or sizes.default_size([header.size for header in headers.values()])
+        found = [header.size for header in headers.values()]
+        size = asked or sizes.default_size(found, options.size == OWN_SIZE)
         shape = (*size, max(header.channels for header in headers.values()))
         values = _decode_all(listing, list(headers), shape, failed, progress)
     names = [name for name in headers if name not in failed]
@@ -55,13 +56,13 @@ def read_files(path: Path, options: ReadOptions, like: Form | None, progress: bo
     if animated := [name for name in names if headers[name].animated]:
         notes.append(f"Read only the first frame of {len(animated):,}, such as {animated[0]}.")
     data = _finish(values, [headers[name].size for name in names], like, asked is None)
-    return replace(data, names=names, labels=labels, notes=(*notes, *data.notes))
+    return replace(data, path=path, names=names, labels=labels, notes=(*notes, *data.notes))
 
 
 def read_pictures(items: Items, options: ReadOptions, like: Form | None) -> ImageData:
     """A Dataset of PIL images. One at a time, since it may not be safe to share among threads."""
     asked = _asked_size(options, like)
-    size = asked or sizes.default_size(items.sizes())
+    size = asked or sizes.default_size(items.sizes(), options.size == OWN_SIZE)
     values, seen = allocate((items.n, *size, 4), np.uint8), []
     for i, item in enumerate(items):
         image = decoding.eight_bit(ImageOps.exif_transpose(item))

@@ -6,7 +6,7 @@ import numpy as np
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.data.images.form import Axis, Form, Range
-from gan_ratio.data.options import ReadOptions
+from gan_ratio.data.options import ReadOptions, parse_size
 from gan_ratio.data.storage import chunks
 
 CHANNELS = (1, 3, 4)
@@ -57,7 +57,9 @@ def is_pictures(values: np.ndarray, options: ReadOptions) -> bool:
     """Pictures are clipped and rounded, so in doubt an array is plain numbers."""
     if options.kind != "auto":
         return options.kind == "image"
-    if values.ndim > 2 and (options.value_range or options.channel_axis or options.size):
+    if values.ndim > 2 and (
+        options.value_range or options.channel_axis or parse_size(options.size)
+    ):
         return True
     if not _picture_shaped(values):
         return False
@@ -69,6 +71,14 @@ def is_pictures(values: np.ndarray, options: ReadOptions) -> bool:
         black = 0 if low > -0.001 else -1
         return high - low >= (1 - black) / 4 and (surely or _eight_bit(values, black, 1))
     return surely and low >= 0 and 128 <= high <= 255 and _eight_bit(values, 0, 255)
+
+
+def could_be_pictures(values: np.ndarray) -> bool:
+    """Whether the array has the axes of pictures, however small, and a range of theirs."""
+    if not any(min(view.shape[1:3]) >= 2 for view in readings(values).values()):
+        return False
+    low, high = extremes(values)
+    return values.dtype == np.uint8 or (values.dtype.kind == "f" and low >= -1 and high <= 1)
 
 
 def doubts(values: np.ndarray, options: ReadOptions) -> tuple[str, ...]:

@@ -4,21 +4,18 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from PIL import Image
 
 from gan_ratio.data.images.form import Size, show
 from gan_ratio.data.options import MAX_SIDE, MIN_SIDE
 
 # A source up to the first side (as a square's) keeps its size; a larger one goes to the second.
-CPU_SIDES = (64, 32)
-GPU_SIDES = (128, 128)
+DEFAULT_SIDES = (64, 32)
 
 
-def default_size(sizes: Sequence[Size]) -> Size:
-    """A size with the typical shape of these, which the hardware trains in reasonable time."""
-    gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
-    largest, modest = GPU_SIDES if gpu else CPU_SIDES
+def default_size(sizes: Sequence[Size], own: bool = False) -> Size:
+    """A size with the typical shape of these: their own, or one that any machine can train."""
+    largest, modest = (MAX_SIDE, MAX_SIDE) if own else DEFAULT_SIDES
     heights, widths = np.array(sizes, float).T
     side = float(np.median(np.sqrt(heights * widths)))
     if side <= largest and common(sizes):

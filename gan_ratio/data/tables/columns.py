@@ -123,6 +123,7 @@ class Schema:
     label: Name | None
     source_names: tuple[Name, ...]  # every column of the source, for files without a header
     identifiers: tuple[Name, ...]  # left out, but fit to name rows
+    group: Name | None = None  # the column, kept or not, that says which rows belong together
 
     @property
     def modelled(self) -> list[Column]:
@@ -134,9 +135,11 @@ class Schema:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
         columns = tuple(Column.from_state(column) for column in state["columns"])
-        return cls(
-            columns, state["label"], tuple(state["source_names"]), tuple(state["identifiers"])
-        )
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in state.items()
+        }
+        return cls(**{**fields, "columns": columns})
 
 
 def _pack(series: pd.Series) -> dict[str, Any]:

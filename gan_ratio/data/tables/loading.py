@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gan_ratio.core.errors import InputError
@@ -25,6 +26,7 @@ class Table:
     schema: Schema
     names: list[str] | None = None
     notes: tuple[str, ...] = ()
+    groups: np.ndarray | None = None
 
 
 def load_table(
@@ -49,6 +51,9 @@ def load_table(
             "no column is left to learn from, without the label, identifiers and free text; "
             "name some in --keep, or pass --delimiter if the columns were not split"
         )
+    if table.schema.group is not None and (name := _find(table.schema.group, opened.columns)):
+        keys = np.array(convert.as_text(opened, name), dtype=object)
+        table = replace(table, groups=pd.util.hash_array(keys).view(np.int64))
     return replace(table, notes=(*notes, *remarks.notes()))
 
 
@@ -96,8 +101,12 @@ def _read_new(source: Source, options: TableOptions, label: str | None, remarks:
     target = None if label is None else _require(label, source.columns)
     if target in drop:
         raise InputError(f"{label!r} is the label, so it cannot be in --drop")
+    group = options.group and _require(options.group, source.columns)
     values, columns, identifiers = {}, [], []
     for name in source.columns:
+        if name == group:
+            remarks.columns["marks related rows, and is left out"].append(name)
+            continue
         if name in drop:
             remarks.columns["left out, as asked"].append(name)
             continue
@@ -119,7 +128,7 @@ def _read_new(source: Source, options: TableOptions, label: str | None, remarks:
                 )
         values[name] = series
         columns.append(column)
-    schema = Schema(tuple(columns), target, tuple(source.columns), tuple(identifiers))
+    schema = Schema(tuple(columns), target, tuple(source.columns), tuple(identifiers), group)
     return Table(pd.DataFrame(values), schema)
 
 

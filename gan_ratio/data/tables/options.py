@@ -21,6 +21,9 @@ class TableOptions:
         None, "The row that names the columns, counted from 1; 0 if there is none.", ge=0
     )
     drop: tuple[str, ...] = option((), "Columns to leave out.")
-    keep: tuple[str, ...] = option((), "Columns to keep although they look like identifiers.")
+    keep: tuple[str, ...] = option(
+        (), "Columns whose real values may be used, although they look personal."
+    )
+    group: str | None = option(None, "The column that says which rows belong together.")
     categorical: tuple[str, ...] = option((), "Columns to treat as categories, whatever they hold.")
     missing: tuple[str, ...] = option((), "More cell values that mean missing, such as -999.")

@@ -75,5 +75,10 @@ def read_table(
             codes, keys = factorize(series)
             labels = keys.to_numpy(dtype=str)[codes]
     return TableData(
-        values=table.frame, schema=table.schema, names=table.names, labels=labels, notes=table.notes
+        values=table.frame,
+        schema=table.schema,
+        names=table.names,
+        labels=labels,
+        groups=table.groups,
+        notes=table.notes,
     )
