@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from gan_ratio.ratio.critics.base import Critic, Family, Sample
 from gan_ratio.ratio.critics.gaussian import both_normal
 from gan_ratio.ratio.folds import K, assign_folds
 from gan_ratio.ratio.stack import Stack, fit_stack
+from gan_ratio.ratio.units import Units
 
 Plan = Sequence[tuple[int, int]]
 ALL_PAIRS: Plan = list(combinations(range(K), 2))
@@ -68,7 +70,7 @@ class CrossFit:
 def cross_fit(
     x: np.ndarray,
     y: np.ndarray,
-    record: np.ndarray,
+    units: Units,
     families: Mapping[str, Family],
     plan: Plan,
     seed: int,
@@ -76,10 +78,11 @@ def cross_fit(
 ) -> CrossFit:
     """Each critic trains on about `most` rows at most."""
     rng = np.random.default_rng(seed)
-    fold = assign_folds(record, y, rng)
+    fold = assign_folds(units.together, y, rng)
     critic_seed = int(rng.integers(2**31))
     usable = _thinned(y, most * K // (K - 2), rng)
-    trained_on = [usable & ~np.isin(fold, pair) for pair in plan]
+    left_out = [maximum_filter1d(np.isin(fold, pair), 2 * units.gap + 1) for pair in plan]
+    trained_on = [usable & ~rows for rows in left_out]
     samples = [Sample(x[rows], y[rows], critic_seed) for rows in trained_on]
     fitted = {name: family(samples) for name, family in families.items()}
     critics = [{name: each[i] for name, each in fitted.items()} for i in range(len(plan))]
@@ -102,7 +105,7 @@ def cross_fit(
         if len(inner) > 1:
             noise[fold == k] = readings.var(0, ddof=1)
     read = np.isin(fold, plan)
-    held_out = HeldOut(g[read], y[read], record[read], _filled(noise[read], g[read]))
+    held_out = HeldOut(g[read], y[read], units.record[read], _filled(noise[read], g[read]))
     return CrossFit(held_out, fold, plan, critics, stacks)
 
 

@@ -8,6 +8,11 @@ K = 5
 _COLUMNS = 32  # enough to tell a coincidence from a copy
 
 
+def row_keys(x: np.ndarray) -> np.ndarray:
+    """A hash of each row or image."""
+    return np.array([hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in x], "S8")
+
+
 def records(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Number the rows so that copies of one record share a number, and natural ties do not.
 
@@ -15,9 +20,8 @@ def records(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     value that holds a real share of the rows, or keeps recurring on both sides.
     """
     flat = x.reshape(len(x), -1)
-    keys = np.array([hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in flat], "S8")
     _, first, record, count = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
+        row_keys(x), return_index=True, return_inverse=True, return_counts=True
     )
     if count.max() == 1:
         return np.arange(len(x))

@@ -1,6 +1,6 @@
 """The one estimator behind `compare` and the monitor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,8 @@ import torch
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import CPU
 from gan_ratio.ratio import divergences
+from gan_ratio.ratio.copies import copied_share
+from gan_ratio.ratio.critics.base import Family
 from gan_ratio.ratio.critics.families import CriticChoice, choose_families
 from gan_ratio.ratio.critics.gaussian import both_normal, moment_error
 from gan_ratio.ratio.crossfit import (
@@ -25,9 +27,10 @@ from gan_ratio.ratio.crossfit import (
 from gan_ratio.ratio.diagnostics import Diagnostics, PrecisionRecall
 from gan_ratio.ratio.doubts import doubt_of_all, doubt_of_kl
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
-from gan_ratio.ratio.folds import records
+from gan_ratio.ratio.units import Groups, find_units, group_ids
 
 FEWEST = 20  # distinct samples a side, below which the folds cannot be filled
+FEWEST_GROUPS = 10
 MOST_COLUMNS = 8192
 
 
@@ -47,6 +50,10 @@ class Comparison:
     space: str = "data"  # or the name of the encoder in whose features it was measured
     columns: dict[str, float] = field(default_factory=dict)  # for tables: see `column_importance`
     yardsticks: dict[str, float] = field(default_factory=dict)
+    copied: float = 0.0  # the share of q that repeats an item of p, beyond what chance gives
+    notes: list[str] = field(default_factory=list)  # lines to tell the user
+    in_features: dict[str, Any] | None = None  # for images: "encoder", and an Estimate for each KL
+    coverage: tuple[float | None, float | None] | None = None  # overrides `precision_recall`'s two
 
     def log_ratio(self, x: Any) -> np.ndarray:
         """log p/q at new points, given in the same form as p."""
@@ -55,15 +62,23 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON can hold it."""
         checks = ("mean_ratio", "effective_sample_size", "calibration_error")
-        return {name: getattr(self, name).to_dict() for name in DIVERGENCES} | {
+        curve = self.precision_recall
+        covered, plausible = self.coverage or (curve.covered, curve.plausible)
+        fields = {name: getattr(self, name).to_dict() for name in DIVERGENCES} | {
             "p_value": self.p_value,
             "space": self.space,
             "diagnostics": {name: getattr(self.diagnostics, name) for name in checks},
-            "covered": self.precision_recall.covered,
-            "plausible": self.precision_recall.plausible,
+            "covered": covered,
+            "plausible": plausible,
             "columns": self.columns,
             "yardsticks": self.yardsticks,
+            "copied": self.copied,
+            "notes": self.notes,
         }
+        if self.in_features:
+            kls = {name: self.in_features[name].to_dict() for name in ("kl_forward", "kl_reverse")}
+            fields["in_features"] = {"encoder": self.in_features["encoder"]} | kls
+        return fields
 
 
 def measure(
@@ -75,12 +90,18 @@ def measure(
     steps: int | None = None,
     device: torch.device = CPU,
     table: bool = False,
+    groups: Groups | None = None,
+    families: Mapping[str, Family] | None = None,
+    doubt: str = "",
+    plan: Plan | None = None,
 ) -> Comparison:
     """Compare finite float64 rows (N, D), or uint8 images (N, H, W, C).
 
     `quick` fits fewer critics on fewer rows. `steps` limits a network to one fit of that length,
     and large samples to fewer fits.
     `table`: the rows are a table's, whose thin relations a quick critic cannot be trusted to see.
+    `groups`: an id for each row of p and of q. Rows with one id, on either side, are one draw.
+    `families` replaces `critic`. `doubt` is a reason for which every reading is a lower bound.
     """
     p, q = _alike(p, q)
     x, y = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p)
@@ -89,19 +110,20 @@ def measure(
             f"{x.shape[1]:,} columns are more than the {MOST_COLUMNS:,} that can be compared; "
             "measure in an encoder's features instead"
         )
-    record = records(x, y) if min(len(p), len(q)) else np.arange(len(x))
-    n_p, n_q = (len(np.unique(record[side])) for side in (y, ~y))
-    if min(n_p, n_q) < FEWEST:
-        raise TooFewSamples(
-            f"too few samples: p has {n_p} and q has {n_q} distinct ones; each needs {FEWEST}"
-        )
+    _require(np.arange(len(x)), y, FEWEST, "distinct ones")
+    group = None if groups is None else group_ids(groups, y)
+    units = find_units(x, y, group)
+    if group is None and not units.notes:
+        _require(units.together, y, FEWEST, "distinct ones")
+    _require(units.together, y, FEWEST_GROUPS, "groups of related rows")
+    n_p, n_q = (len(np.unique(units.record[side])) for side in (y, ~y))
     images = x.ndim == 4
     chosen = critic
-    if quick and critic == "auto" and not images and both_normal(p, q):
+    if quick and critic == "auto" and not (images or families) and both_normal(p, q):
         chosen = "gaussian"
-    plan = _plan(x, quick and chosen != "gaussian", quick or steps is not None)
+    plan = plan or _plan(x, quick and chosen != "gaussian", quick or steps is not None)
     steps = steps or int(np.clip(12 * np.sqrt(len(x)), 200, 4000))
-    families = choose_families(chosen, x, quick, steps, device)
+    families = families or choose_families(chosen, x, quick, steps, device)
     # The caller may be in the middle of an evaluation, or of a mixed-precision step.
     with (
         torch.inference_mode(False),
@@ -109,10 +131,10 @@ def measure(
         torch.autocast(device.type, enabled=False),
     ):
         most = 3000 if quick and chosen != "gaussian" and not images else 200_000
-        fit = cross_fit(x, y, record, families, plan, seed, most)
+        fit = cross_fit(x, y, units, families, plan, seed, most)
 
     held = fit.held_out
-    doubt = doubt_of_all(x, min(n_p, n_q), fit)
+    doubt = doubt or doubt_of_all(x, min(n_p, n_q), fit)
     if table and quick and not fit.parametric:
         doubt = doubt or "a quick critic sees only part of a table's differences"
     slack = 0.15 if quick else 0.0
@@ -137,12 +159,22 @@ def measure(
         PrecisionRecall.of(held.g[held.y], held.g[~held.y]),
         min(n_p, n_q),
         fit,
+        copied=copied_share(x, y, group),
+        notes=units.notes,
     )
+
+
+def _require(unit: np.ndarray, y: np.ndarray, fewest: int, what: str) -> None:
+    n_p, n_q = (len(np.unique(unit[side])) for side in (y, ~y))
+    if min(n_p, n_q) < fewest:
+        raise TooFewSamples(
+            f"too few samples: p has {n_p} and q has {n_q} {what}; each needs {fewest}"
+        )
 
 
 def _alike(p: np.ndarray, q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Round both sides of a column to float32 if one has been, or 0.1 would differ from 0.1."""
-    if p.ndim != 2:
+    if p.ndim != 2 or p.dtype == q.dtype == np.float32:
         return p, q
     with np.errstate(over="ignore"):
         single_p, single_q = p.astype(np.float32), q.astype(np.float32)

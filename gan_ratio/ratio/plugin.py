@@ -1,6 +1,7 @@
 """Divergences as they would be if g were exactly log p/q."""
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit
 
 
@@ -18,9 +19,9 @@ def plug_in(g_p: np.ndarray, g_q: np.ndarray) -> dict[str, float]:
 
 
 def missing_constant(g_p: np.ndarray, g_q: np.ndarray) -> float:
-    """The c for which g + c has the least logistic loss, by bisection."""
-    low, high = -max(g_p.max(), g_q.max()) - 1, -min(g_p.min(), g_q.min()) + 1
-    for _ in range(30):
-        c = (low + high) / 2
-        low, high = (c, high) if expit(-g_p - c).mean() > expit(g_q + c).mean() else (low, c)
-    return float(c)
+    """The c for which g + c has the least logistic loss."""
+    both = np.concatenate([g_p, g_q], axis=None, dtype=float)
+    low, high = -both.max() - 1, -both.min() + 1
+    if not np.isfinite(high - low):  # a diverged run, which its own checks will report
+        return np.nan
+    return float(brentq(lambda c: expit(-g_p - c).mean() - expit(g_q + c).mean(), low, high))
