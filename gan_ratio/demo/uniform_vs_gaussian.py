@@ -71,6 +71,7 @@ class UniformVsGaussian(GAN):
         recipe = {"lr_g": 0.012, "lr_d": 0.01, "r1": gamma, "r2": gamma, "lazy": 4, "average": 0.05}
         super().__init__(ProbitMap(), discriminator, 1, seed=seed, schedule="cosine", **recipe)  # type: ignore[arg-type]
         self.p = p
+        self.hparams.update(sd=float(sd), mean=float(mean), seed=int(seed))
         self.monitor = RatioMonitor(
             _draw(p, 10_000, seed, "held out"), batch_size=10_000, seed=seed
         )
@@ -84,11 +85,10 @@ class UniformVsGaussian(GAN):
         optimizer_g = Adam(groups, self.recipe.lr_g or 0, (0.0, 0.99))
         return [optimizer_g, super().configure_optimizers()[1]]
 
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        super().on_train_batch_start(batch, batch_idx)
+    def on_before_optimizer_step(self, optimizer: Optimizer) -> None:
         # b moves in units of q's own width, or a narrow q would jump clean over p.
-        _, b = self.trainer.optimizers[0].param_groups
-        b["lr"] *= math.exp(self.generator.log_a.item())  # type: ignore[operator]
+        if optimizer is self.trainer.optimizers[0]:
+            optimizer.param_groups[1]["lr"] *= math.exp(self.generator.log_a.item())  # type: ignore[operator]
 
     def configure_callbacks(self) -> list[pl.Callback]:
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]

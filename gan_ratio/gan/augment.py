@@ -4,6 +4,7 @@ Each transform is applied to real and generated images alike, and to only a shar
 share of 1 that is invertible on distributions, so it cannot leak into samples (Karras et al. 2020).
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +25,8 @@ _TARGET = 0.6  # how often a training image may outscore a held-out one; 0.5 is 
 class Augment:
     """Mirror, shift, brightness, contrast and cut-out, each with probability `strength`."""
 
-    def __init__(self, strength: float = 0.0) -> None:
-        self.strength = strength
+    def __init__(self, strength: float = 0.0, moves_only: bool = False) -> None:
+        self.strength, self.moves_only = strength, moves_only
 
     def __call__(self, x: Tensor) -> Tensor:
         if not self.strength:
@@ -48,12 +49,33 @@ class Augment:
         lines = lines.index_select(0, from_row.flatten()).view(n, height, -1)
         lines = lines.gather(2, from_place.expand(-1, height, -1))
 
-        contrast = 1 + on[3] * u[4] * 0.4
-        cut_rows = on[4] & ((rows - (u[5] + 1) * height / 2).abs() < height / 5)
-        cut_columns = (columns - (u[6] + 1) * width / 2).abs() < width / 5
-        gain = torch.addcmul(contrast, -contrast * cut_rows, cut_columns.to(contrast.dtype))
-        lines = (lines + on[2] * u[3] * 0.3) * gain
+        if not self.moves_only:
+            contrast = 1 + on[3] * u[4] * 0.4
+            cut_rows = on[4] & ((rows - (u[5] + 1) * height / 2).abs() < height / 5)
+            cut_columns = (columns - (u[6] + 1) * width / 2).abs() < width / 5
+            gain = torch.addcmul(contrast, -contrast * cut_rows, cut_columns.to(contrast.dtype))
+            lines = (lines + on[2] * u[3] * 0.3) * gain
         return lines.view(n, height, width, channels).permute(0, 3, 1, 2)
+
+
+def nudged(x: Tensor) -> Tensor:
+    """A change that keeps what an item shows: a shift and mirror, or for numbers some noise."""
+    if x.ndim == 4:
+        return Augment(1.0, moves_only=True)(x)
+    return x + 0.05 * x.detach().std(0, correction=0) * torch.randn_like(x)
+
+
+def alike(
+    change: Callable[[Tensor], Tensor], x: Tensor, given: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    """`change` on x and, where both are images, on its condition with the same random draws."""
+    if given is None or not x.ndim == given.ndim == 4:
+        return change(x), given
+    seed = int(torch.randint(2**31, (), device="cpu"))
+    with seeded(seed, x.device):
+        x = change(x)
+    with seeded(seed, x.device):
+        return x, change(given.to(x.dtype)).to(given.dtype)
 
 
 def outscores(a: Tensor, b: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The averaged generator."""
 
 import copy
+import math
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +14,17 @@ class Average:
     are copied.
     """
 
-    def __init__(self, network: nn.Module, live: nn.Module, memory: float) -> None:
+    def __init__(
+        self, network: nn.Module, live: nn.Module, memory: float, longest: int | None = None
+    ) -> None:
         self.network, self.live, self.memory = network, live, memory
+        self.longest = longest or math.inf
         self.parameters = list(network.parameters()), list(live.parameters())
         self.has_buffers = next(live.buffers(), None) is not None
 
     @torch.no_grad()
     def update(self, step: int) -> None:
-        weight = 1 / max(1.0, self.memory * step)
+        weight = 1 / max(1.0, min(self.memory * step, self.longest))
         ours: list[Tensor] = list(self.parameters[0])
         theirs: list[Tensor] = list(self.parameters[1])
         # Buffers are looked up afresh, since layers may replace them.

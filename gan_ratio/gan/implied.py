@@ -16,6 +16,7 @@ from gan_ratio.ratio.plugin import missing_constant, plug_in
 
 _WINDOW = 16  # batches behind one reading
 _POINTS = 128  # at most, for each doubling of the step, so that event files stay small
+_TOTALS = {"loss_d": "loss/discriminator", "loss_g": "loss/generator"}
 NOT_FINITE = (
     "the {what} stopped being finite by step {step}. The likely cause is a learning rate that is "
     "too high (lr_g, lr_d), a penalty that is too weak (r1, r2), or NaN in the data or a network"
@@ -28,15 +29,19 @@ class ImpliedReadings(pl.Callback):
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self.window: deque[dict[str, Tensor]] = deque(maxlen=_WINDOW)
+        self.latest: dict[str, Tensor] = {}  # a lazy term may have left the window
         self.history: list[dict[str, float]] = []
         self._on_the_way: deque[tuple[Board, Transfer]] = deque()
 
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, terms: Any, *_: Any
     ) -> None:
-        if "loss_g" not in terms:
+        if not terms:
             return
         self.window.append(terms)
+        self.latest |= terms
+        if "loss_g" not in terms:
+            return
         step, every = trainer.global_step, trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
         if (
             step in (1, trainer.max_steps)
@@ -51,11 +56,12 @@ class ImpliedReadings(pl.Callback):
         self.catch_up()
 
     def _send(self, trainer: pl.Trainer) -> None:
-        terms = {
-            name: torch.cat([each[name].reshape(-1) for each in self.window])
-            for name in self.window[0]
-        }
+        terms = {}
+        for name, latest in self.latest.items():
+            recent = [each[name] for each in self.window if name in each] or [latest]
+            terms[name] = torch.cat(recent) if latest.ndim else torch.stack(recent)
         self.window.clear()
+        self.latest = {}
         self._on_the_way.append((Board(trainer), Transfer(terms)))
 
     def catch_up(self, wait: bool = True) -> None:
@@ -68,11 +74,13 @@ class ImpliedReadings(pl.Callback):
         step = board.step
         if not all(values.isfinite().all() for values in terms.values()):
             raise TrainingError(NOT_FINITE.format(what="loss", step=step))
-        scalars = {
-            "loss/discriminator": terms["loss_d"].mean().item(),
-            "loss/generator": terms["loss_g"].mean().item(),
-        }
-        real, fake = (self.objective.log_ratio(terms[name]) for name in ("d_real", "d_fake"))
+        means = {name: values.mean().item() for name, values in terms.items()}
+        scalars = {tag: means[name] for name, tag in _TOTALS.items() if name in means}
+        scalars |= {name: mean for name, mean in means.items() if name.startswith("loss/")}
+        real, fake = (
+            self.objective.log_ratio(terms[name]) if name in terms else None
+            for name in ("d_real", "d_fake")
+        )
         if real is not None and fake is not None:
             g_p, g_q = np.asarray(real), np.asarray(fake)
             if self.objective.relative:
@@ -85,15 +93,17 @@ class ImpliedReadings(pl.Callback):
 
     def state_dict(self) -> dict[str, Any]:
         self.catch_up()
-        return {"window": list(self.window), "history": self.history}
+        return {"window": list(self.window), "latest": self.latest, "history": self.history}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.window.extend(state["window"])
+        self.latest = state.get("latest", {})
         self.history = state["history"]
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         restored = [{k: v.to(module.device) for k, v in each.items()} for each in self.window]
         self.window = deque(restored, maxlen=_WINDOW)
+        self.latest = {k: v.to(module.device) for k, v in self.latest.items()}
 
 
 def implied_history(trainer: pl.Trainer) -> list[dict[str, float]]:

@@ -1,288 +1,211 @@
-"""The GAN as a LightningModule."""
+"""The GAN as a LightningModule: the two losses, and the update that lowers them."""
 
-import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
 
-import pytorch_lightning as pl
 import torch
-from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.optim import Optimizer
+from lightning_utilities import apply_to_collection
+from torch import Tensor
 
-from gan_ratio.core.adam import Adam
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.modes import evaluating
-from gan_ratio.core.options import build
 from gan_ratio.core.randomness import derive, seeded
-from gan_ratio.gan.average import Average, frozen_copy
-from gan_ratio.gan.implied import ImpliedReadings
-from gan_ratio.gan.objectives import Objective, Wasserstein, objective_named
-from gan_ratio.gan.penalties import add_spectral_norm, natural_gamma, squared_gradient, wgan_penalty
-from gan_ratio.gan.recipe import Recipe, rate_factors
-from gan_ratio.gan.shortcuts import convolutional_blocks, is_per_sample, quickened
+from gan_ratio.gan.augment import alike
+from gan_ratio.gan.fitting import Fitting
+from gan_ratio.gan.logits import is_whole, over_patches, pooled, refuse_sigmoid
+from gan_ratio.gan.pair import Pair
+from gan_ratio.gan.passes import arguments, twice_differentiable
+from gan_ratio.gan.penalties import natural_gamma, squared_gradients, wgan_penalty
+from gan_ratio.gan.players import Losses, named, total
+from gan_ratio.gan.step import Shown, Step
 
-Labels = tuple[Tensor, ...]  # (y,) for a conditional model, otherwise empty
 
+class GAN(Pair):
+    """Trains `generator(z) -> x` against `discriminator(x) -> logits`.
 
-class GAN(pl.LightningModule):
-    """Trains `generator(z) -> x` against `discriminator(x) -> (N,) or (N, 1)`.
-
-    One step of the Trainer is one generator update. Samples come from `averaged`.
-
-    Args:
-        latent_dim: the width of z.
-        classes: if not 0, batches are `(x, y)` and both networks take y, of shape (N,), as well.
-        objective: a name or an `Objective`.
-        latents: `n -> z`, in place of standard normal noise.
-        optimizers: `(generator, discriminator) -> (optimizer_g, optimizer_d)`, in place of Adam.
-        generator_penalty: `(z, generated) -> scalar`, added to the generator's loss.
-        augment: a differentiable `x -> x`, applied to all that the discriminator sees.
-        seed: of the latents and the networks' own noise. By default it is drawn from torch.
-        recipe: any field of `Recipe`.
+    One step of the Trainer is one generator update. Samples come from `averaged`. To change what
+    is learned, override `discriminator_losses` or `generator_losses`.
     """
 
-    class_counts: Tensor
+    def discriminator_losses(self, step: Step) -> Losses:
+        """Named scalars. Their sum trains the discriminator, and each is logged as loss/<name>."""
+        loss = over_patches(self.objective.discriminator_loss, step.d_real, step.d_fake)
+        losses = {"discriminator": loss} | self._gradient_penalties(step)
+        for name, term in self.terms.items():
+            if (loss := term.discriminator_loss(step)) is not None:  # type: ignore[operator]
+                losses[name] = loss
+        return losses
 
-    def __init__(
-        self,
-        generator: nn.Module,
-        discriminator: nn.Module,
-        latent_dim: int,
-        *,
-        classes: int = 0,
-        objective: str | Objective = Recipe.objective,
-        latents: Callable[[int], Tensor] | None = None,
-        optimizers: Callable[[nn.Module, nn.Module], Iterable[Optimizer]] | None = None,
-        generator_penalty: Callable[[Tensor, Tensor], Tensor] | None = None,
-        augment: Callable[[Tensor], Tensor] | None = None,
-        seed: int | None = None,
-        **recipe: Any,
-    ) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.recipe = build(Recipe, recipe)
-        self.objective = objective_named(objective) if isinstance(objective, str) else objective
-        self.generator, self.discriminator = generator, discriminator
-        self.averaged = frozen_copy(generator)
-        if self.recipe.spectral_norm:
-            add_spectral_norm(discriminator)
-        self.latent_dim, self.classes, self.latents = latent_dim, classes, latents
-        self.make_optimizers, self.generator_penalty = optimizers, generator_penalty
-        self.augment = augment
-        self.seed = int(torch.randint(2**31, ()) if seed is None else seed)
-        self.register_buffer("class_counts", torch.zeros(classes, dtype=torch.long))
-        self.progress: Callable[[], float] | None = None  # share of the budget spent, if not steps
-        self.d_updates = 0
-        wasserstein = type(self.objective) is Wasserstein
-        self.gamma = 0.0 if wasserstein else None  # the default R1 and R2, set by the first batch
-        self.wgan_weight = _or(self.recipe.gradient_penalty, 10.0 * wasserstein)
+    def generator_losses(self, step: Step) -> Losses:
+        """Named scalars. Their sum trains the generator, and each is logged as loss/<name>."""
+        d_real = step.d_real if self.objective.relative else None
+        losses = {"generator": over_patches(self.objective.generator_loss, step.d_fake, d_real)}
+        if self.generator_penalty:
+            losses["generator_penalty"] = self.generator_penalty(step.z, step.fake)
+        for name, term in self.terms.items():
+            if (loss := term.generator_loss(step)) is not None:  # type: ignore[operator]
+                losses[name] = loss
+        return losses
+
+    def _update(self, batches: list[Any], fitting: Fitting) -> dict[str, Tensor]:
+        """The discriminator's turn; then, once in `d_steps`, the generator's and its average."""
+        self.d_updates += 1
+        players, count, logits = fitting.players, len(batches), {}  # type: ignore[var-annotated]
+        generator_turn = self.d_updates % self.recipe.d_steps == 0
+        # One pass of the generator serves both turns, unless its graph is too big or goes stale.
+        reuse = generator_turn and count == 1 and not players.share_weights
+        with torch.set_grad_enabled(reuse):
+            steps = [self._draw(batch) for batch in batches]
+
+        of_d = players.step_discriminator(self._judge(steps, logits), count)
+        if not generator_turn:
+            return logits | self._outputs(of_d, {})
+
+        again = steps if reuse else (self._draw(step.batch, step.z) for step in steps)
+        of_g = players.step_generator(map(self.generator_losses, again), count)
+        fitting.average.update(self.d_updates // self.recipe.d_steps)
+        fitting.rates.after_step()
+        return logits | self._outputs(of_d, of_g)
 
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, Tensor]:
-        real, y = self._unpack(batch)
-        self.d_updates += 1
-        generator_turn = self.d_updates % self.recipe.d_steps == 0
-        # Noise is a function of (seed, rank, step): ranks differ, and a resumed run repeats it.
-        with seeded(self._first_seed + self.d_updates, real.device), quickened(self._blocks):
-            z = self.draw_latents(len(real))
-            if self.generator_penalty:
-                z.requires_grad_()
-            with torch.set_grad_enabled(generator_turn):
-                generated = self.generator(z, *y)
-                _check_shapes(generated, real)
-                fake = generated
-                if self.augment:
-                    real, fake = self.augment(real), self.augment(generated)
-            terms = self._discriminator_step(real, fake.detach(), y)
-            if generator_turn:
-                penalty = self.generator_penalty(z, generated) if self.generator_penalty else None
-                terms["loss_g"] = self._generator_step(real, fake, y, penalty)
-                self._average.update(self.d_updates // self.recipe.d_steps)
-        return terms
-
-    def _discriminator_step(self, real: Tensor, fake: Tensor, y: Labels) -> dict[str, Tensor]:
-        r1, r2 = _or(self.recipe.r1, self.gamma), _or(self.recipe.r2, self.gamma)
-        penalise = bool(r1 or r2) and (self.d_updates - 1) % self.recipe.lazy == 0
-        x = torch.cat([real, fake]).requires_grad_(penalise)
-        # Attention's fused kernels have no second derivative.
-        with sdpa_kernel(SDPBackend.MATH) if penalise or self.wgan_weight else nullcontext():
-            d = self._discriminate_both(x, y)
-            d_real, d_fake = d.chunk(2)
-            total = loss = self.objective.discriminator_loss(d_real, d_fake)
-            if penalise:
-                on_real, on_fake = squared_gradient(d, x).view(2, -1).mean(1)
-                total = total + self.recipe.lazy * (r1 * on_real + r2 * on_fake) / 2
-            if self.wgan_weight:
-                gap = wgan_penalty(lambda x: self.discriminate(x, *y), real, fake)
-                total = total + self.wgan_weight * gap
-        self.manual_backward(total)
-        # The raw optimiser, so that `global_step` counts generator updates alone.
-        self._optimizer_d.step()
-        _clear_gradients(self._weights_d)
-        torch.clear_autocast_cache()  # it holds casts of the weights before the update
-        return {"d_real": d_real.detach(), "d_fake": d_fake.detach(), "loss_d": loss.detach()}
-
-    def _generator_step(
-        self, real: Tensor, fake: Tensor, y: Labels, penalty: Tensor | None
-    ) -> Tensor:
-        with _frozen(self._weights_d):
-            d_real = self.discriminate(real, *y) if self.objective.relative else None
-            loss = self.objective.generator_loss(self.discriminate(fake, *y), d_real)
-            self.manual_backward(loss if penalty is None else loss + penalty)
-        self._optimizer_g.step()
-        _clear_gradients(self._weights_g)
-        return loss.detach()
-
-    def discriminate(self, x: Tensor, *y: Tensor) -> Tensor:
-        d = self.discriminator(x, *y)
-        if d.numel() != len(x):
-            raise InputError(
-                f"the discriminator must return one logit for each sample, but for {len(x)} "
-                f"samples it returned shape {tuple(d.shape)}"
-            )
-        return d.float().reshape(-1)
-
-    def _discriminate_both(self, x: Tensor, y: Labels) -> Tensor:
-        if self._per_sample:
-            return self.discriminate(x, *(torch.cat([labels, labels]) for labels in y))
-        # Batch statistics must not mix real and generated samples.
-        return torch.cat([self.discriminate(half, *y) for half in x.chunk(2)])
-
-    def _unpack(self, batch: Any) -> tuple[Tensor, Labels]:
-        real, *rest = batch if isinstance(batch, list | tuple) else (batch,)
-        if not isinstance(real, Tensor) or not real.is_floating_point():
-            given = real.dtype if isinstance(real, Tensor) else type(real).__name__
-            raise InputError(
-                f"batches must be x, (x,) or (x, y) with x a float tensor, not {given}"
-            )
+        """Returns logits and losses, with "loss_g" among them if the generator was updated."""
+        if (fitting := self.fitting) is None:
+            raise InputError("your configure_callbacks must include super().configure_callbacks()")
+        if not (batches := fitting.gather(batch, batch_idx)):
+            return {}
         if self.gamma is None:
-            self.gamma = self.trainer.strategy.broadcast(natural_gamma(real))
-        if real.dtype == torch.float64:  # as NumPy makes it
-            real = real.to(self._weights_d[0].dtype)
-        if not self.classes:
-            return real, ()
-        if not rest:
-            raise InputError(f"with classes={self.classes}, batches must be (x, y)")
-        y = rest[0].long().reshape(-1)
-        self.class_counts.index_add_(0, y, torch.ones_like(y))
-        return real, (y,)
+            self.gamma = self.trainer.strategy.broadcast(natural_gamma(self.unpack(batch)[0]))
+        for each in batches if self.classes else ():
+            self.count_classes(self.unpack(each)[1])  # type: ignore[arg-type]
+        if self.recipe.cuda_graphs:
+            torch.compiler.cudagraph_mark_step_begin()
+        fitting.rates.before_update()
+        # Noise is a function of (seed, rank, step): ranks differ, and a resumed run repeats it.
+        with seeded(fitting.seed + self.d_updates + 1, self.device):
+            return self._update(batches, fitting)
 
-    def check(self, real: Tensor, *y: Tensor) -> None:
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        """Logs each term as val/<name>. The gradient penalties are left out."""
+        seed = derive(self.seed, "validation", self.global_rank, batch_idx)
+        # A user's term may take gradients, which no tensor made in inference mode allows.
+        with torch.inference_mode(False), torch.enable_grad(), seeded(seed, self.device):
+            step = self._draw(_copied(batch))
+            (of_d,) = self._judge([step], {})
+            of_g = self.generator_losses(step)
+        outputs = self._outputs(named(of_d, self.device), named(of_g, self.device))
+        logged = {"val/discriminator": outputs["loss_d"], "val/generator": outputs["loss_g"]}
+        logged |= {f"val/{k[5:]}": v for k, v in outputs.items() if k.startswith("loss/")}
+        logged = {tag: value.detach() for tag, value in logged.items()}
+        self.log_dict(logged, batch_size=len(step.real), sync_dist=True)
+        # Without this, Lightning would draw them against the count of batches.
+        at = float(self.global_step)
+        if self.loggers and not dataloader_idx and self.trainer.state.fn == "fit":
+            self.log(
+                "step", at, batch_size=1, reduce_fx="max", add_dataloader_idx=False, sync_dist=True
+            )
+
+    def check(self, real: Tensor, *given: Tensor) -> None:
         """Raise now what the first step would, and change nothing."""
         with seeded(0), evaluating(self):
-            _check_shapes(self.generator(self.draw_latents(len(real)), *y), real)
-            self.discriminate(real, *y)
+            _check_shapes(self.generator(self.draw_latents(len(real)), *given), real)
+            with torch.enable_grad():
+                d = self.logits(real.detach().requires_grad_(), *given)
+        if self.objective.takes_logits:
+            refuse_sigmoid(d)
 
-    def draw_latents(self, n: int) -> Tensor:
-        if self.latents:
-            return self.latents(n).to(self.device)
-        return torch.randn(n, self.latent_dim, device=self.device, dtype=self.dtype)  # type: ignore[arg-type]
+    def _draw(self, batch: Any, z: Tensor | None = None) -> Step:
+        """The step as the generator's turn has it."""
+        real, given = self.unpack(batch)
+        z = self.draw_latents(len(real)) if z is None else z
+        takes_gradients = self._is_open("generator_losses") or bool(self.generator_penalty)
+        if takes_gradients and z.is_floating_point():
+            z.requires_grad_()
+        fitting = self.fitting if self.training and not takes_gradients else None
+        with twice_differentiable(self.generator) if takes_gradients else nullcontext():
+            fake = (fitting.generator if fitting else self.generator)(*arguments(z, given))
+        _check_shapes(fake, real)
+        shown = self._shown(real, given), self._shown(fake, given)
+        return Step(self, batch, real, fake, z, given, *shown, eager=not fitting)
 
-    def draw_labels(self, n: int) -> Tensor:
-        """Classes, as often as they have come up in training."""
-        return torch.multinomial(self.class_counts + 1e-9, n, replacement=True)
+    def _shown(self, x: Tensor, given: Tensor | None) -> Shown:
+        if self.augment and self.training:
+            return Shown(*alike(self.augment, x, given))
+        return Shown(x, given)
 
-    def forward(self, z: Tensor, *y: Tensor) -> Tensor:
-        return self.averaged(z, *y)
+    def _judge(self, steps: list[Step], logits: dict[str, Tensor]) -> Iterator[Losses]:
+        """The discriminator's losses for each step. The last one's logits are put in `logits`."""
+        is_open, fitting = self._is_open("discriminator_losses"), self.fitting
+        penalised = is_open or any(self._r1_and_r2())
+        first = fitting is not None and self.training and not fitting.checked
+        together = fitting is not None and fitting.per_sample
+        eager = penalised or first or not self.training
+        for drawn in steps:
+            real, fake, given = drawn.real, drawn.fake.detach(), drawn.given
+            if is_open:  # augmented afresh, so that the logits can be differentiated by the items
+                real, fake = real.detach().requires_grad_(), fake.requires_grad_()
+                shown = [self._shown(real, given), self._shown(fake, given)]
+            else:
+                sides = (drawn.shown_real, drawn.shown_fake)
+                shown = [Shown(x.detach().requires_grad_(penalised), c) for x, c in sides]
+            step = Step(self, drawn.batch, real, fake, drawn.z.detach(), given, *shown)  # type: ignore[arg-type]
+            step.together, step.eager = together, eager
+            twice = penalised or self.wgan_weight
+            with twice_differentiable(self.discriminator) if twice else nullcontext():
+                losses = self.discriminator_losses(step)
+            if "d_real" in vars(step) and "d_fake" in vars(step):  # a subclass may not use them
+                if first and self.objective.takes_logits:
+                    refuse_sigmoid(step.d_real)
+                if is_whole(step.d_real):
+                    logits["d_real"], logits["d_fake"] = step.d_real.detach(), step.d_fake.detach()
+            if first:
+                fitting.checked = True  # type: ignore[union-attr]
+            yield losses
 
-    @torch.no_grad()
-    def sample(self, n: int, labels: Tensor | None = None) -> Tensor:
-        """n samples from the averaged generator."""
-        z = self.draw_latents(n)
-        if not self.classes:
-            return self(z)
-        return self(z, self.draw_labels(n) if labels is None else labels.to(self.device))
+    def _is_open(self, losses: str) -> bool:
+        """Whether a user's code computes these losses, and so may take gradients of its own."""
+        overridden = getattr(type(self), losses) is not getattr(GAN, losses)
+        return overridden or any(term.takes_gradients for term in self.terms.values())
 
-    def configure_optimizers(self) -> list[Optimizer]:
-        if self.make_optimizers:
-            return list(self.make_optimizers(self.generator, self.discriminator))
-        betas = (self.recipe.beta1, self.recipe.beta2)
-        return [
-            Adam(_trainable(network), _or(lr, 1e-3), betas)
-            for network, lr in (
-                (self.generator, self.recipe.lr_g),
-                (self.discriminator, self.recipe.lr_d),
-            )
-        ]
+    def _r1_and_r2(self) -> tuple[float, float]:
+        """Their weights at this update."""
+        recipe, gamma = self.recipe, self.gamma or 0.0
+        if (self.d_updates - 1) % recipe.lazy or not self.training:
+            return 0.0, 0.0
+        r1, r2 = (gamma if weight is None else weight for weight in (recipe.r1, recipe.r2))
+        return recipe.lazy * r1, recipe.lazy * r2
 
-    def configure_callbacks(self) -> list[pl.Callback]:
-        return [ImpliedReadings(self.objective)]
+    def _gradient_penalties(self, step: Step) -> Losses:
+        (r1, r2), losses = self._r1_and_r2(), {}
+        if r1 or r2:
+            sides = {
+                "r1": (r1, step.d_real, step.shown_real),
+                "r2": (r2, step.d_fake, step.shown_fake),
+            }
+            due = {name: side for name, side in sides.items() if side[0]}
+            weights, d, shown = zip(*due.values(), strict=True)
+            squares = squared_gradients([pooled(each) for each in d], [each.x for each in shown])
+            losses = {n: w / 2 * s.mean() for n, w, s in zip(due, weights, squares, strict=True)}
+        if self.wgan_weight and self.training:
+            (real, given), fake = step.shown_real, step.shown_fake.x
+            gap = wgan_penalty(lambda x: pooled(self.logits(x, given)), real, fake)
+            losses["gradient_penalty"] = self.wgan_weight * gap
+        return losses
 
-    def on_fit_start(self) -> None:
-        # The average is in evaluation mode on purpose. Any other count is still worth the warning.
-        warnings.filterwarnings("ignore", f"Found {len(list(self.averaged.modules()))} module")
-        if self.trainer.precision in ("16-mixed", "16-true"):
-            raise InputError(
-                "float16 is not supported, since its loss scaling breaks gradient penalties; "
-                'use precision="bf16-mixed" or "32-true"'
-            )
-
-    def on_train_start(self) -> None:
-        self._optimizer_g = self.optimizers()[0]  # type: ignore[index]
-        self._optimizer_d = self.trainer.optimizers[1]
-        self._weights_g, self._weights_d = (
-            _trainable(self.generator),
-            _trainable(self.discriminator),
-        )
-        self._average = Average(self.averaged, self.generator, self.recipe.average)
-        self._first_seed = derive(self.seed, self.global_rank)
-        self._per_sample = is_per_sample(self.discriminator)
-        networks = (self.generator, self.discriminator) if self.device.type == "cpu" else ()
-        self._blocks = [block for network in networks for block in convolutional_blocks(network)]
-
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        if self.recipe.schedule == "constant":
-            return
-        factors = rate_factors(self.recipe, self.global_step, self._spent)
-        for optimizer, factor in zip(self.trainer.optimizers, factors, strict=True):
-            for group in optimizer.param_groups:
-                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
-
-    def _spent(self) -> float:
-        if self.progress:
-            return self.progress()
-        if self.trainer.max_steps > 0:
-            return self.global_step / self.trainer.max_steps
-        batches = self.trainer.estimated_stepping_batches
-        if not 0 < batches < float("inf"):
-            raise InputError(f"the {self.recipe.schedule} schedule needs an end; set max_steps")
-        return self.trainer.fit_loop.total_batch_idx / batches
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.averaged.eval()  # sampling must never move its statistics
-        return self
-
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"seed": self.seed, "gamma": self.gamma, "d_updates": self.d_updates}
-
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.seed, self.gamma, self.d_updates = state["seed"], state["gamma"], state["d_updates"]
-
-
-def _or(value: float | None, default: Any) -> float:
-    return default if value is None else value
-
-
-def _trainable(network: nn.Module) -> list[nn.Parameter]:
-    return [w for w in network.parameters() if w.requires_grad]
+    def _outputs(self, of_d: Losses, of_g: Losses) -> dict[str, Tensor]:
+        """loss_d and loss_g are the objective's own terms, or the sums if a subclass has none."""
+        self.generator_names.update(of_g)
+        outputs = {"loss_d": of_d.pop("discriminator") if "discriminator" in of_d else total(of_d)}
+        if of_g:
+            outputs["loss_g"] = of_g.pop("generator") if "generator" in of_g else total(of_g)
+        for name, loss in of_d.items():
+            shared = name in self.generator_names
+            outputs[f"loss/{name}_discriminator" if shared else f"loss/{name}"] = loss
+        return outputs | {f"loss/{name}": loss for name, loss in of_g.items()}
 
 
-def _clear_gradients(weights: list[nn.Parameter]) -> None:
-    for w in weights:
-        w.grad = None
-
-
-@contextmanager
-def _frozen(weights: list[nn.Parameter]) -> Iterator[None]:
-    for w in weights:
-        w.requires_grad = False
-    try:
-        yield
-    finally:
-        for w in weights:
-            w.requires_grad = True
+def _copied(batch: Any) -> Any:
+    return apply_to_collection(batch, Tensor, torch.clone)
 
 
 def _check_shapes(generated: Tensor, real: Tensor) -> None:

@@ -8,17 +8,18 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrizations, parametrize
 
 
-def squared_gradient(d: Tensor, x: Tensor) -> Tensor:
-    """|grad_x d|^2 for each sample. R1 and R2 are half its mean on real and on generated data."""
-    (gradient,) = torch.autograd.grad(d.sum(), x, create_graph=True)
-    return gradient.float().square().reshape(len(x), -1).sum(1)
+def squared_gradients(d: list[Tensor], x: list[Tensor]) -> list[Tensor]:
+    """|grad_x d|^2 for each sample of each x. R1 and R2 are half its mean."""
+    gradients = torch.autograd.grad([each.sum() for each in d], x, create_graph=True)
+    return [each.float().square().reshape(len(each), -1).sum(1) for each in gradients]
 
 
 def wgan_penalty(discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
     """(|grad d| - 1)^2 between real and generated samples (Gulrajani et al. 2017)."""
     t = torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)
     between = (t * real + (1 - t) * fake).detach().requires_grad_()
-    return ((squared_gradient(discriminate(between), between) + 1e-12).sqrt() - 1).square().mean()
+    (squares,) = squared_gradients([discriminate(between)], [between])
+    return ((squares + 1e-12).sqrt() - 1).square().mean()
 
 
 def spacing(x: Tensor) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 from gan_ratio.core.options import option
 
@@ -28,14 +28,59 @@ class Recipe:
     d_steps: int = option(1, "discriminator updates for each generator update", ge=1)
     r1: float | None = option(None, "weight of the gradient penalty on real data", ge=0)
     r2: float | None = option(None, "weight of the gradient penalty on generated data", ge=0)
-    lazy: int = option(8, "apply R1 and R2 at every so many updates, that much stronger", ge=1)
+    lazy: int = option(
+        8, "apply R1, R2 and path length at every so many updates, that much stronger", ge=1
+    )
     gradient_penalty: float | None = option(
         None, "weight of the WGAN penalty; 10 with the wasserstein objective, otherwise 0", ge=0
     )
+    reconstruction: float | None = option(
+        None, "weight of the L1 distance from a sample to the real item of its condition", ge=0
+    )
+    lecam: float = option(0.0, "weight of the LeCam regulariser, for small data sets", ge=0)
+    consistency: float = option(0.0, "weight of consistency regularisation", ge=0)
+    feature_matching: float = option(0.0, "weight of feature matching", ge=0)
+    path_length: float | None = option(None, "weight of the generator's path length penalty", ge=0)
     spectral_norm: bool = option(False, "normalise the discriminator's layers")
     average: float = option(
         0.1, "the averaged generator's memory, as a share of the steps so far", ge=0, le=1
     )
+    average_steps: int | None = option(None, "the most steps that this memory grows to", ge=1)
+    compile: bool = option(False, "compile both networks with torch.compile; for long GPU runs")
+    cuda_graphs: bool = option(False, "compile, and replay the kernels as CUDA graphs")
+
+    @property
+    def betas(self) -> tuple[float, float]:
+        return self.beta1, self.beta2
+
+
+ADAM_SETTINGS = ("lr_g", "lr_d", "beta1", "beta2")  # which a user's own optimisers replace
+
+
+class RecipeKeywords(TypedDict, total=False):
+    """`Recipe`'s fields but the objective, so that editors can offer them as keywords."""
+
+    lr_g: float | None
+    lr_d: float | None
+    beta1: float
+    beta2: float
+    schedule: Literal["settle", "constant", "linear", "cosine"]
+    settle_after: int | None
+    d_steps: int
+    r1: float | None
+    r2: float | None
+    lazy: int
+    gradient_penalty: float | None
+    reconstruction: float | None
+    lecam: float
+    consistency: float
+    feature_matching: float
+    path_length: float | None
+    spectral_norm: bool
+    average: float
+    average_steps: int | None
+    compile: bool
+    cuda_graphs: bool
 
 
 def rate_factors(recipe: Recipe, step: int, spent: Callable[[], float]) -> tuple[float, float]:

@@ -96,7 +96,9 @@ def test_no_step_after_the_first_reads_a_tensor_on_the_host(trainer):
 def test_objectives_with_no_ratio_log_none(trainer, mlp):
     fitter = trainer(3)
     fitter.fit(GAN(mlp(4, 2), mlp(2, 1), 4, objective="wasserstein"), DataLoader(X, 64))
-    assert set(fitter.callback_metrics) == {"loss/generator", "loss/discriminator"}
+    assert set(fitter.callback_metrics) == {
+        f"loss/{name}" for name in ("generator", "discriminator", "gradient_penalty")
+    }
 
 
 def test_the_average_covers_weights_and_buffers_and_spares_the_live_network(trainer, mlp):

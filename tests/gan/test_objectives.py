@@ -4,7 +4,12 @@ import torch
 from torch import nn
 
 from gan_ratio.gan.objectives import OBJECTIVES
-from gan_ratio.gan.penalties import add_spectral_norm, natural_gamma, squared_gradient, wgan_penalty
+from gan_ratio.gan.penalties import (
+    add_spectral_norm,
+    natural_gamma,
+    squared_gradients,
+    wgan_penalty,
+)
 
 # Four points, on which p and q are held exactly by repeating them.
 P, Q = np.array([1, 2, 3, 6]), np.array([5, 3, 3, 1])
@@ -66,7 +71,7 @@ def test_losses_are_finite_far_out_and_push_the_generator_up(name):
 
 def test_penalties_of_a_linear_critic():
     x, w = torch.randn(5, 2, requires_grad=True), torch.tensor([3.0, 4.0])
-    assert squared_gradient(x @ w, x).tolist() == [25] * 5
+    assert squared_gradients([x @ w], [x])[0].tolist() == [25] * 5
     assert wgan_penalty(lambda x: x @ w, x, -x).item() == pytest.approx(16)
 
 

@@ -1,0 +1,182 @@
+"""The two optimisers: which parameters each owns, and how it takes its turn."""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+from gan_ratio.core.adam import Adam
+from gan_ratio.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gan_ratio.gan.pair import Pair
+
+Losses = dict[str, Tensor]
+
+
+def further_parameters(gan: "Pair") -> dict[str, nn.Parameter]:
+    """Those of the model that are on neither network, such as a subclass's `self.head`."""
+    networks = (gan.generator, gan.discriminator, gan.averaged)
+    taken = {w for network in networks for w in network.parameters()}
+    return {name: w for name, w in gan.named_parameters() if w not in taken}
+
+
+def default_optimizers(gan: "Pair") -> list[Optimizer]:
+    """Frozen parameters are in them too, since they may be unfrozen later.
+
+    Further parameters are in both, until `Players` has seen which loss reaches them.
+    """
+    recipe, further = gan.recipe, list(further_parameters(gan).values())
+    return [
+        Adam([*network.parameters(), *further], lr or 1e-3, recipe.betas)
+        for network, lr in ((gan.generator, recipe.lr_g), (gan.discriminator, recipe.lr_d))
+    ]
+
+
+def total(losses: Mapping[str, Any]) -> Tensor:
+    for name, loss in losses.items():
+        if not isinstance(loss, Tensor) or loss.ndim:
+            found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)
+            raise InputError(f"the loss {name!r} must be a scalar tensor, not {found}; take a mean")
+    if not losses:
+        raise InputError("a network has no loss; return at least one named term")
+    first, *rest = losses.values()
+    return sum(rest, first)
+
+
+def named(losses: Mapping[str, Any], device: torch.device) -> Losses:
+    """What a user returned, as scalar tensors. None stands for no term at this step."""
+    return {name: _scalar(loss, device) for name, loss in losses.items() if loss is not None}
+
+
+def _scalar(loss: Any, device: torch.device) -> Any:
+    if isinstance(loss, Tensor):
+        return loss.reshape(()) if loss.ndim and loss.numel() == 1 else loss
+    return torch.full((), float(loss), device=device) if isinstance(loss, int | float) else loss
+
+
+class Players:
+    """Steps each optimiser on the gradients of its own loss, for its own parameters alone."""
+
+    def __init__(self, gan: "Pair") -> None:
+        self.gan, self.trainer = gan, gan.trainer
+        self.optimizers = self.trainer.optimizers
+        if len(self.optimizers) != 2:
+            raise InputError(
+                f"a GAN takes two optimisers, not {len(self.optimizers)}; give the generator's and "
+                "then the discriminator's, and put further parameters in either"
+            )
+        self._counted = gan.optimizers()[0]  # type: ignore[index]
+        # DDP averages the gradients of only those that could be trained when it wrapped the model.
+        self._synced = {w for w in gan.parameters() if w.requires_grad}
+        self._sort()
+        owned = {*self._own[0], *self._own[1]}
+        _warn_untrained(
+            [name for name, w in gan.named_parameters() if w.requires_grad and w not in owned],
+            "are in neither optimiser; add them to one",
+        )
+
+    def _sort(self) -> None:
+        self._groups = [len(each.param_groups) for each in self.optimizers]
+        of_g, of_d = ([w for g in o.param_groups for w in g["params"]] for o in self.optimizers)
+        further = further_parameters(self.gan)
+        in_both = set(of_g) & set(of_d) if self.gan.has_default_optimizers else set()
+        # What the discriminator's loss trains is its own, or the generator could train its judge.
+        claimed = {further[name] for name in self.gan.claimed if name in further} & in_both
+        self._open = {n: w for n, w in further.items() if w in in_both and w not in claimed}
+        self._own = [w for w in of_g if w not in claimed], of_d
+        every = {*self.gan.parameters(), *of_g, *of_d} - {*self.gan.averaged.parameters()}
+        self._others = [list(every - set(own)) for own in self._own]
+        self.share_weights = not set(of_d).isdisjoint(self.gan.generator.parameters())
+
+    def step_discriminator(self, losses: Iterable[Losses], count: int) -> Losses:
+        """`losses` gives the terms of `count` batches, each computed only as it is asked for."""
+        with self._turn(1):
+            found = self._backward(losses, count, 1)
+            reached = [name for name, w in self._open.items() if w.grad is not None]
+            # Not through Lightning's wrapper, so that `global_step` counts generator updates alone.
+            self.trainer.strategy.optimizer_step(self.optimizers[1], _nothing, self.gan)
+        torch.clear_autocast_cache()  # it holds casts of the weights before the update
+        if reached:
+            self.gan.claimed += reached
+            self._sort()
+        return found
+
+    def step_generator(self, losses: Iterable[Losses], count: int) -> Losses:
+        with self._turn(0):
+            found = self._backward(losses, count, 0)
+            self._counted.step()
+        return found
+
+    def warn_of_unreached(self) -> None:
+        stepped = self.optimizers[0].state
+        _warn_untrained(
+            [name for name, w in self._open.items() if w.requires_grad and not stepped.get(w)],
+            "were reached by neither loss; use them in a term",
+        )
+
+    @contextmanager
+    def _turn(self, player: int) -> Iterator[None]:
+        if len(self.optimizers[player].param_groups) != self._groups[player]:
+            self._sort()
+        own, held = self._own[player], [w for w in self._others[player] if w.requires_grad]
+        for w in held:
+            w.requires_grad = False
+        for w in own:
+            w.grad = None
+        try:
+            yield
+        finally:
+            for w in held:
+                w.requires_grad = True
+            for w in own:
+                w.grad = None
+
+    def _backward(self, batches: Iterable[Losses], count: int, player: int) -> Losses:
+        means: Losses = {}
+        for losses in batches:
+            losses = named(losses, self.gan.device)
+            if count > 1:
+                losses = {name: loss / count for name, loss in losses.items()}
+            loss = total(losses)
+            if loss.requires_grad:  # or the whole network is frozen for now
+                self.gan.manual_backward(loss)
+            for name, loss in losses.items():
+                means[name] = means[name] + loss.detach() if name in means else loss.detach()
+        trainer, own = self.trainer, self._own[player]
+        for w in own if trainer.world_size > 1 else ():
+            if w.grad is not None and w not in self._synced:
+                w.grad = trainer.strategy.reduce(w.grad)
+        if limit := trainer.gradient_clip_val:
+            by_value = trainer.gradient_clip_algorithm == "value"
+            clip: Callable = nn.utils.clip_grad_value_ if by_value else nn.utils.clip_grad_norm_
+            if moved := [w for w in own if w.grad is not None]:
+                clip(moved, limit)
+        return means
+
+
+def _nothing() -> None:
+    pass
+
+
+def _warn_untrained(names: list[str], why: str) -> None:
+    if names:
+        listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+        advice = "or freeze them with requires_grad_(False)"
+        warnings.warn(f"Not trained: {listed} {why}, {advice}.", stacklevel=2)
+
+
+def widen_optimizer_states(gan: "Pair", checkpoint: dict[str, Any]) -> None:
+    """In format 1, the default optimisers held only the networks' trainable parameters."""
+    further = list(further_parameters(gan).values())
+    networks = (gan.generator, gan.discriminator)
+    for saved, network in zip(checkpoint.get("optimizer_states", ()), networks, strict=False):
+        weights, group = list(network.parameters()), saved["param_groups"][0]
+        places = [i for i, w in enumerate(weights) if w.requires_grad]
+        if len(group["params"]) == len(places):
+            saved["state"] = {places[i]: state for i, state in saved["state"].items()}
+            group["params"] = list(range(len(weights) + len(further)))

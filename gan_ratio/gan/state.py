@@ -1,0 +1,55 @@
+"""The state of an objective that is a plain object, as primitives and tensors."""
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning.utilities import move_data_to_device
+from torch import Tensor, nn
+
+_OF_ANY_MODULE = {*vars(nn.Module()), "_arguments"}
+_CODE = object()  # stands for what no checkpoint can hold
+
+
+def state_of(objective: Any) -> dict[str, Any]:
+    """A module's parameters and buffers are left out, since the model's `state_dict` has them."""
+    if hasattr(objective, "state_dict") and not isinstance(objective, nn.Module):
+        return objective.state_dict()
+    state = {k: _plain(v) for k, v in vars(objective).items() if k not in _OF_ANY_MODULE}
+    return {name: value for name, value in state.items() if value is not _CODE}
+
+
+def restore(objective: Any, state: dict[str, Any], device: torch.device) -> None:
+    state = move_data_to_device(state, device)
+    if hasattr(objective, "state_dict") and not isinstance(objective, nn.Module):
+        objective.load_state_dict(state)
+        return
+    for name, value in state.items():
+        old = getattr(objective, name, None)
+        if isinstance(old, nn.Module):
+            old.load_state_dict(value)
+        elif isinstance(old, nn.Parameter):
+            old.data.copy_(value)
+        elif isinstance(old, deque):
+            vars(objective)[name] = deque(value, old.maxlen)
+        else:
+            vars(objective)[name] = np.array(value) if isinstance(old, np.ndarray) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return _plain(value.tolist())
+    if isinstance(value, Tensor):
+        return value.detach().clone()
+    if isinstance(value, nn.Module):
+        return value.state_dict()
+    if type(value) is dict:
+        items = _plain(list(value.items()))
+        return items if items is _CODE else dict(items)
+    if type(value) in (list, tuple, deque):
+        items = [_plain(each) for each in value]
+        if any(each is _CODE for each in items):
+            return _CODE
+        return tuple(items) if isinstance(value, tuple) else items
+    return value if value is None or type(value) in (bool, int, float, str) else _CODE
