@@ -170,15 +170,17 @@ def curve(
 def critic_checks(
     predicted: Sequence[float],
     observed: Sequence[float],
-    precision: Sequence[float],
-    recall: Sequence[float],
+    precision: Sequence[float] = (),
+    recall: Sequence[float] = (),
 ) -> Figure:
-    figure, (left, right) = panels(2)
+    """The critic's calibration, and precision against recall if they are given."""
+    figure, (left, *others) = panels(2 if precision else 1)
     left.plot([0, 1], [0, 1], color=FAINT, linewidth=0.8)
     left.plot(predicted, observed, "o-", color=PROBE, markersize=4)
     left.set(title="Calibration", xlabel="critic's probability of p", ylabel="share that is from p")
-    right.fill([0, *recall, 0], [0, *precision, precision[-1]], color=PROBE, alpha=0.25)
-    right.plot(recall, precision, color=PROBE)
-    right.set(title="Precision and recall", xlim=(0, 1.03), ylim=(0, 1.03))
-    right.set(xlabel="recall: data covered", ylabel="precision: samples plausible")
+    for right in others:
+        right.fill([0, *recall, 0], [0, *precision, precision[-1]], color=PROBE, alpha=0.25)
+        right.plot(recall, precision, color=PROBE)
+        right.set(title="Precision and recall", xlim=(0, 1.03), ylim=(0, 1.03))
+        right.set(xlabel="recall: data covered", ylabel="precision: samples plausible")
     return figure

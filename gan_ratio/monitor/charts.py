@@ -40,9 +40,12 @@ class Charts:
             Board(trainer).overlay(implied + (["exact"] if "js/exact" in reading else []))
         self.tags |= set(scalars(reading))
 
-    def thorough(self, trainer: pl.Trainer, reading: Reading) -> None:
+    def thorough(
+        self, trainer: pl.Trainer, reading: Reading, by_class: Sequence[Reading] = ()
+    ) -> None:
         """Log a thorough reading, under tags of its own: it sees more than a quick one."""
         self._log(trainer, {f"{name}/thorough": reading[name]["value"] for name in DIVERGENCES})
+        self._log(trainer, {f"js_by_class/{c['label']}": c["js"]["value"] for c in by_class})
 
     def samples(self, trainer: pl.Trainer, picture: Callable[[], np.ndarray]) -> None:
         """Draw the picture only if a logger can show it."""

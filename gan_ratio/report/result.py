@@ -1,6 +1,7 @@
 """What a run found, as verdicts and pages need it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from torch import Tensor
@@ -41,6 +42,8 @@ class RunResult:
     path: str = "RUN"  # as the user gave it, since commands repeat it
     data: str | None = None  # the path or name that it was trained on; None if unknown
     description: str = ""  # of the data
+    kind: str = "array"  # of the data
+    fingerprint: str = ""  # of the data and its split: runs that share it can be ranked
     settings: dict[str, Any] = field(default_factory=dict)
     in_python: bool = False  # it was given objects that no command line can name
     step: int = 0
@@ -56,6 +59,11 @@ class RunResult:
         if not (self.final and (last := self.final.last)):
             return self.readings
         return [*(each for each in self.readings if each["step"] < last["step"]), last]
+
+    @property
+    def name(self) -> str:
+        """That of its folder."""
+        return Path(self.path).resolve().name
 
     @property
     def reading(self) -> Reading | None:

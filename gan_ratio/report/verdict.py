@@ -1,108 +1,220 @@
-"""The one-line judgement that a report opens with, and the evidence for it."""
+"""The judgement that a report opens with, the evidence for it, and what to do next."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from gan_ratio.measure.readings import Reading
-from gan_ratio.monitor.trend import SATURATED, informative, plateau
+from gan_ratio.monitor.trend import SATURATED, saturated
 from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.estimate import Estimate
+from gan_ratio.report import advice
+from gan_ratio.report.course import Course, course_of
+from gan_ratio.report.result import Final, RunResult
 
 _OVERFIT = 0.7
+_CLOSE = 0.05  # nats of JS, under which a flat curve has reached the data
+_COPIED = 0.01
+_KLS = ("kl_forward", "kl_reverse")
+_FAR_APART = (
+    "A critic tells nearly every sample from the data, so the true KLs may be far above their "
+    "bounds, and progress may not show in them."
+)
+Tone = Literal["good", "neutral", "warning", "bad"]
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """`tone` says whether the news is good, and `command`, if there is one, follows the advice."""
+
     name: str
+    tone: Tone
     evidence: str
+    advice: str
+    command: str | None = None
+
+    def __str__(self) -> str:
+        text = f"{self.name}. {self.evidence}\n{self.advice}"
+        return f"{text}\n  {self.command}" if self.command else text
 
 
-def judge_run(readings: Sequence[Reading], final: dict[str, Any]) -> Verdict:
-    """The first that applies, from the gravest down."""
-    reading = final.get("reading") or (readings[-1] if readings else None)
-    copying, overfit = final.get("memorising"), final.get("overfitting")
-    if copying and copying["flagged"]:
-        return Verdict(
-            "memorising",
-            f"About {copying['copied']:.0%} of the samples lie closer to a training item than "
-            f"held-out items explain ({copying['z']:.1f} standard errors). Use more data, a "
-            "stronger penalty or a shorter run.",
-        )
-    if reading is None:
-        cause = "The monitor was off, or there were too few held-out items for a reading."
-        return Verdict("too little data to tell", cause)
-    if verdict := _unmeasurable(reading):
-        return verdict
-    if overfit is not None and overfit > _OVERFIT:
-        return Verdict(
-            "discriminator overfitting",
+def judge_run(run: Any, old: dict[str, Any] | None = None) -> Verdict:
+    """The gravest finding about a run's samples, or else the course of its readings."""
+    if old is not None:
+        step = run[-1]["step"] if run else 0
+        run = RunResult(readings=run, step=step, final=Final.from_dict(old) if old else None)
+    verdict = _memorising(run) or _unread(run) or _of_readings(run)
+    if run.final is None and verdict.tone != "bad":
+        text, command = advice.finish(run)
+        return replace(verdict, advice=text, command=command)
+    if run.final and run.final.weights:
+        note = f"Samples come from the generator of step {run.final.step:,}, the best one."
+        return replace(verdict, evidence=f"{verdict.evidence} {note}")
+    return verdict
+
+
+def _memorising(run: RunResult) -> Verdict | None:
+    check = run.final and run.final.memorising
+    if not (check and check["flagged"]):
+        return None
+    evidence = (
+        f"About {check['copied']:.0%} of the samples lie closer to a training item than held-out "
+        f"items explain ({check['z']:.1f} standard errors)."
+    )
+    return Verdict("memorising", "bad", evidence, *advice.stricter(run))
+
+
+def _unread(run: RunResult) -> Verdict | None:
+    """If nothing describes the samples as they are now, why not."""
+    final, reading = run.final, run.reading
+    if reading and not (final and reading["step"] < final.step):
+        return None
+    if not run.settings.get("monitor", True):
+        return Verdict("not measured", "neutral", "The monitor was off.", *advice.monitored(run))
+    causes = [*run.failures, *(final.failures if final else [])]
+    # The check for overfitting needs as many held-out items as a reading does.
+    if not (causes or reading or (final and final.overfitting is not None)):
+        evidence = "Too few items were held out for any reading."
+        return Verdict("too little data to tell", "neutral", evidence, *advice.more_data(run, 0))
+    which = f"Every reading after step {reading['step']:,}" if reading else "Every reading"
+    cause = "; ".join(dict.fromkeys(causes[:2])) or "the run did not record why"
+    then = advice.sample(run, "Remove that cause and train again, or judge the samples yourself:")
+    return Verdict("readings failed", "bad", f"{which} failed: {cause.rstrip('.')}.", *then)
+
+
+def _of_readings(run: RunResult) -> Verdict:
+    reading, course = run.reading, course_of(run.curve, run.step)
+    assert reading is not None
+    if worse := _got_worse(run, course):
+        return worse
+    if reading["samples"] < ENOUGH:
+        evidence = f"{_too_few(reading)} {_state(run, reading)}"
+        then = advice.more_data(run, reading["samples"])
+        return Verdict("too little data to tell", "neutral", evidence, *then)
+    trend = _of_course(run, course, reading)
+    if saturated(reading):
+        return trend
+    overfit = run.final and run.final.overfitting
+    if overfit and overfit > _OVERFIT:
+        evidence = (
             f"It scores a training item above a held-out one {overfit:.0%} of the time, where 50% "
-            "is right. Use more data, augmentation or a stronger penalty.",
+            f"is right. {trend.evidence}"
         )
-    if verdict := _dropping_modes(reading):
-        return verdict
-    if final.get("weights"):
-        return Verdict("converged", f"JS was lowest at step {final['step']:,}, and then rose.")
-    # The last reading of a finished run is a thorough one, which the others cannot be held against.
-    return _trend([*readings[:-1], final["last"]] if final.get("last") else readings, reading)
+        return Verdict("discriminator overfitting", "warning", evidence, *advice.stricter(run))
+    if not (missing := _dropping_modes(reading)):
+        return trend
+    if course.shape == "improving":  # more training may yet reach the rest
+        return replace(trend, evidence=f"{trend.evidence} {missing}")
+    verdict = Verdict("dropping modes", "bad", f"{missing} {trend.evidence}", *advice.wider(run))
+    if course.shape in ("still", "short"):
+        return replace(verdict, advice=trend.advice, command=trend.command)
+    return verdict
+
+
+def _got_worse(run: RunResult, course: Course) -> Verdict | None:
+    rescued = run.final and run.final.weights and run.final.step > 0
+    tone: Tone = "warning" if rescued else "bad"
+    counts = [reading["samples"] for reading in run.curve]
+    if counts and counts[-1] < min(ENOUGH, max(counts) / 2):
+        evidence = f"The generator collapsed: only {counts[-1]} of its samples were distinct."
+    elif course.shape == "worse":
+        evidence = course.text
+    elif run.final and run.final.weights:
+        evidence = "Quick and thorough readings agree that the last generator is not the best."
+    else:
+        return None
+    return Verdict("got worse", tone, evidence, *advice.slower(run))
+
+
+def _of_course(run: RunResult, course: Course, reading: Reading) -> Verdict:
+    stopped = "Patience ended the run. " if run.final and run.final.out_of_patience else ""
+    evidence = f"{stopped}{course.text} {_state(run, reading)}"
+    match course.shape:
+        case "improving":
+            return Verdict("still improving", "neutral", evidence, *advice.longer(run))
+        case "still":
+            return Verdict("never moved", "bad", evidence, *advice.faster(run))
+        case "short":
+            return Verdict("too short to judge", "neutral", evidence, *advice.longer(run))
+    if saturated(reading):
+        evidence = f"{_FAR_APART} {_state(run, reading)}"
+        return Verdict("too far apart to measure", "bad", evidence, *advice.longer(run))
+    js, features = Estimate.from_dict(reading["js"]), reading.get("in_features")
+    if js.high <= _CLOSE:
+        return Verdict("converged", "good", evidence, *advice.sample(run))
+    if course.shape == "sparse":
+        return Verdict("too few readings", "neutral", evidence, *advice.more_readings(run))
+    in_features = max(features[name]["low"] for name in _KLS) if features else 0
+    if max(js.low, in_features) > _CLOSE:
+        evidence += " The samples still differ from the data."
+        return Verdict("levelled off", "warning", evidence, *advice.wider(run))
+    differ = reading["p_value"] < 0.05
+    if course.shape == "settled" and not differ:
+        evidence += " No critic finds a difference any more, though one may remain."
+        return Verdict("converged", "good", evidence, *advice.sample(run))
+    evidence += " That leaves open how close the samples are to the data."
+    then = advice.sample(run, "Look at some samples:", refine=differ)
+    return Verdict("no gain seen", "neutral", evidence, *then)
 
 
 def judge_comparison(reading: Reading) -> Verdict:
+    """What one reading says of two data sets."""
+    verdict, copied = _of_difference(reading), reading.get("copied") or 0
+    if copied < _COPIED:
+        return verdict
+    evidence = (
+        f"About {copied:.0%} of q repeats items of p, beyond what chance gives. Copies make the "
+        f"two look alike. {verdict.evidence}"
+    )
+    then = "If q comes from a model, compare it with data that the model never trained on."
+    return Verdict("copied", "bad", evidence, then)
+
+
+def _of_difference(reading: Reading) -> Verdict:
     js, p_value = Estimate.from_dict(reading["js"]), reading["p_value"]
-    name = "different" if p_value < 0.05 else "no difference found"
-    plain = Verdict(name, f"JS is {js} nats, and the p-value for p = q is {p_value:.2g}.")
-    return _unmeasurable(reading) or _dropping_modes(reading) or plain
-
-
-def _unmeasurable(reading: Reading) -> Verdict | None:
+    evidence = f"JS is {js} nats, and the p-value for p = q is {p_value_text(p_value)}."
+    if features := reading.get("in_features"):
+        forward, reverse = (Estimate.from_dict(features[k]) for k in _KLS)
+        evidence += (
+            f" In the features of {features['encoder']}, KL(p||q) is {forward} and KL(q||p) is "
+            f"{reverse}; these rank models, and are no bounds."
+        )
+    look = "Look at the items of p most missed and the least plausible of q, which a report shows."
+    if missing := p_value < 0.05 and reading["samples"] >= ENOUGH and _dropping_modes(reading):
+        return Verdict("dropping modes", "bad", f"{missing} {evidence}", look)
+    if reading["js_seen"] >= SATURATED and p_value < 0.05:
+        return Verdict("too far apart to measure", "bad", f"{_FAR_APART} {evidence}", look)
+    if p_value < 0.05:
+        return Verdict("different", "warning", evidence, look)
+    more = "Compare more items, to find smaller differences."
     if reading["samples"] < ENOUGH:
         return Verdict(
-            "too little data to tell",
-            f"The reading rests on {reading['samples']} items a side, and {ENOUGH} are needed.",
+            "too little data to tell", "neutral", f"{_too_few(reading)} {evidence}", more
         )
-    if reading["js_seen"] >= SATURATED:
-        return Verdict(
-            "too far apart to measure",
-            f"A critic tells nearly every sample from the data: JS is at least "
-            f"{reading['js']['low']:.2f} of a possible 0.69 nats. The KLs may be far higher than "
-            "their bounds, and progress may not show.",
-        )
-    return None
+    if js.status == "ok":
+        return Verdict("no difference found", "good", evidence, more)
+    evidence += f" That does not show them to be alike: {js.reason.rstrip('.')}."
+    return Verdict("no difference found", "neutral", evidence, more)
 
 
-def _dropping_modes(reading: Reading) -> Verdict | None:
+def _state(run: RunResult, reading: Reading) -> str:
+    which = "thorough final" if run.final and run.final.reading else "latest"
+    return f"The {which} reading of JS is {Estimate.from_dict(reading['js'])}, of a possible 0.693."
+
+
+def p_value_text(p_value: float) -> str:
+    """No test's tails are exact enough for smaller figures."""
+    return f"{p_value:.2g}" if p_value > 1e-6 else "under 1e-06"
+
+
+def _too_few(reading: Reading) -> str:
+    return f"The reading rests on {reading['samples']} items a side, and {ENOUGH} are needed."
+
+
+def _dropping_modes(reading: Reading) -> str | None:
     covered, plausible = reading["covered"], reading["plausible"]
+    if covered is None or plausible is None:
+        return None
     # Samples that are merely imperfect lower both alike.
     if 1 - covered < 2.5 * (1 - plausible) + 0.04 + 8 / reading["samples"]:
         return None
-    return Verdict(
-        "dropping modes",
-        f"The samples reach {covered:.0%} of the data, although {plausible:.0%} of them are "
-        "plausible. The items most missed are shown below.",
-    )
-
-
-def _trend(readings: Sequence[Reading], latest: Reading) -> Verdict:
-    usable = [reading for reading in readings if informative(reading)]
-    recent = max(2, len(readings) * 2 // 5)
-    estimate = Estimate.from_dict(latest["js"])
-    js = f"JS is {estimate} nats"
-    if len(usable) > recent and plateau(readings, recent):
-        flat = (
-            f"The last {recent} readings, from step {readings[-recent]['step']:,}, are no better "
-            f"than the best before them, and {js}."
-        )
-        if estimate.status == "lower_bound":
-            advice = "Bounds can level off while the samples still improve, so look at the samples."
-            return Verdict("no gain seen", f"{flat} {advice}")
-        advice = "As far as the probe can see, more of the same training will not help."
-        return Verdict("converged", f"{flat} {advice}")
-    if len(usable) < 3:
-        return Verdict("still improving", f"Too few readings are in range to show a plateau; {js}.")
-    earlier, last = usable[max(len(usable) - recent - 1, 0)], usable[-1]
-    return Verdict(
-        "still improving",
-        f"The quick probe's JS went from {earlier['js_seen']:.3f} at step {earlier['step']:,} to "
-        f"{last['js_seen']:.3f} at step {last['step']:,}. Resume with a larger budget.",
-    )
+    return f"The samples reach only about {covered:.0%} of the data."
