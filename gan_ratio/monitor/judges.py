@@ -21,9 +21,11 @@ def asking_first(
 ) -> Iterator[None]:
     """A callback that monitors a tag of ours judges only when `ready(callback)` is true."""
 
-    def judge(callback: Any, method: Callable[..., None], *arguments: Any) -> None:
+    def judge(callback: Any, method: Callable[..., None], _: pl.Trainer, *copies: dict) -> None:
         if ready(callback):
-            method(*arguments)
+            for metrics in copies:  # ModelCheckpoint made its copy before the reading
+                metrics.update({k: v for k, v in trainer.callback_metrics.items() if is_ours(k)})
+            method(trainer, *copies)
 
     judges = [
         (callback, name)

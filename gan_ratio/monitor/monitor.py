@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -107,7 +108,7 @@ class RatioMonitor(pl.Callback):
             self.readings, self.failures, self._seconds = [], [], []
             self._patient_from, self._tried_at = 0, -1
             self.read(trainer)
-        self._judged_in.clear()
+        self._judged_in = defaultdict(partial(int, self._slot))
 
     def slot(self, trainer: pl.Trainer, module: pl.LightningModule) -> int:
         return self.schedule.slot(trainer)
@@ -157,11 +158,11 @@ class RatioMonitor(pl.Callback):
         waited = len(self.readings) - self._patient_from
         if self.patience and waited >= self.patience and plateau(self.readings, self.patience):
             self.out_of_patience |= not _budget_spent(trainer)
-            trainer.should_stop = True
+            self._patient_from, trainer.should_stop = len(self.readings), True
 
     def _ready_for(self, trainer: pl.Trainer, judge: Any) -> bool:
         """Read these very weights for a judge. With `every`, it looks once in that many steps."""
-        waits = self.schedule.every and self._judged_in.get(id(judge), 0) == self._slot
+        waits = self.schedule.every and self._judged_in[id(judge)] == self._slot
         if waits and not _budget_spent(trainer):
             return False
         self._judged_in[id(judge)] = self._slot
@@ -200,6 +201,7 @@ class RatioMonitor(pl.Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.readings, self.failures = state["readings"], state.get("failures", [])
         self._patient_from = state.get("patient_from", len(self.readings))
+        self._tried_at = self.readings[-1]["step"] if self.readings else -1
 
 
 def _budget_spent(trainer: pl.Trainer) -> bool:

@@ -54,6 +54,7 @@ def _draw(ax: Axes, curve: list[Reading], colour: str, label: str | None = None)
 def _label(ax: Axes, reading: Reading) -> None:
     title = "KL in features" if reading.get("in_features") else "JS"
     ax.set(title=f"{title}: lower is better", xlabel="generator updates", ylabel="nats")
+    ax.locator_params("x", integer=True)
     if ax.get_ylim()[1] > 10:  # the untrained start would flatten all the rest
         ax.set_yscale("symlog", linthresh=1)
         ax.yaxis.set_major_formatter(ScalarFormatter())

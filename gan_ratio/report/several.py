@@ -33,6 +33,11 @@ class Group:
         return chr(ord("A") + self.number % 26) + str(self.number // 26 or "")
 
     @property
+    def label(self) -> str:
+        more = f" and {len(self.runs) - 1} more" if self.runs[1:] else ""
+        return f"{self.letter} ({self.runs[0].name}{more})"
+
+    @property
     def colour(self) -> str:
         return COLOURS[self.number % len(COLOURS)]
 
@@ -80,7 +85,7 @@ def judge_runs(runs: Sequence[RunResult]) -> Verdict:
         return Verdict("cannot be ranked", "neutral", *obstacle)
     best, *others = sorted(groups, key=lambda group: fmean(group.values))
     name = score(best.readings[0]).name
-    listed = ", ".join(f"{group.summary} for {group.letter}" for group in (best, *others))
+    listed = ", ".join(f"{each.summary} for {each.label}" for each in (best, *others))
     evidence = f"The final {name} is {listed}.{_caveats(runs, groups)}"
     if not others:
         then = "Change one setting, and compare its runs with these."
