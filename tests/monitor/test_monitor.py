@@ -159,8 +159,8 @@ def test_monitors_run_side_by_side_and_resume_apart(trainer, tmp_path):
     fit(4)
     metrics, steps = fit(6, tmp_path / "saved.ckpt")
     assert steps == [[0, 2, 4, 6], [0, 3, 4, 6]]
-    assert metrics["far/kl_forward/probe"] == pytest.approx(1, abs=0.25)
-    assert metrics["kl_forward/probe"] == pytest.approx(0, abs=0.05)
+    assert metrics["far/js/probe"] > 0.1
+    assert metrics["js/probe"] < 0.02
 
 
 def test_patience_counts_afresh_after_an_extension(trainer, tmp_path):
