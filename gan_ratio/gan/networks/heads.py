@@ -16,6 +16,13 @@ def full_precision(x: Tensor) -> AbstractContextManager:
     )
 
 
+class BatchNorm2d(nn.BatchNorm2d):
+    """Safe for channels-last maps on a Mac, where their gradients may fail or come out wrong."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.contiguous() if input.is_mps else input)
+
+
 class Generator(nn.Module):
     """`body` on z, joined by a code for the class if there are any; then `last`."""
 

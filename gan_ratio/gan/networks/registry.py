@@ -9,7 +9,11 @@ from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.gan.networks.anchored import ANCHORED
 from gan_ratio.gan.networks.conv import SMALL, conv_pair
+from gan_ratio.gan.networks.dcgan import DCGAN
 from gan_ratio.gan.networks.mlp import MLP
+from gan_ratio.gan.networks.r3gan import R3GAN
+from gan_ratio.gan.networks.sngan import SNGAN
+from gan_ratio.gan.networks.stylegan2 import STYLEGAN2
 from gan_ratio.gan.networks.task import Network, Task, default_augment
 from gan_ratio.gan.penalties import spacing
 
@@ -43,6 +47,10 @@ NETWORKS: dict[str, Network] = {
     "anchored": ANCHORED,
     "conv": _conv(residual=False),
     "residual": _conv(residual=True),
+    "dcgan": DCGAN,
+    "sngan": SNGAN,
+    "stylegan2": STYLEGAN2,
+    "r3gan": R3GAN,
 }
 
 
