@@ -101,7 +101,7 @@ ANCHORED = Network(
     takes="numbers, with classes or no condition",
     suits=lambda task: not (task.images or task.given_shape),
     defaults=_defaults,
-    build=lambda task, *sizes: anchored_pair(
-        task.shape[0], *sizes, task.classes, task.rows, task.spacing
+    build=lambda task, latent_dim, width: anchored_pair(
+        task.shape[0], latent_dim, width, task.classes, task.rows, task.spacing
     ),
 )

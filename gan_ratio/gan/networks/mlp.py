@@ -78,5 +78,7 @@ MLP = Network(
     takes="any data, with classes or no condition",
     suits=lambda task: not task.given_shape,
     defaults=_defaults,
-    build=lambda task, *sizes: mlp_pair(task.shape, *sizes, task.classes, task.from_noise),
+    build=lambda task, latent_dim, width: mlp_pair(
+        task.shape, latent_dim, width, task.classes, task.from_noise
+    ),
 )

@@ -8,13 +8,16 @@ from torch import Tensor
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.gan.networks.anchored import ANCHORED
+from gan_ratio.gan.networks.coded import or_given_numbers
 from gan_ratio.gan.networks.conv import SMALL, conv_pair
 from gan_ratio.gan.networks.dcgan import DCGAN
 from gan_ratio.gan.networks.mlp import MLP
 from gan_ratio.gan.networks.r3gan import R3GAN
+from gan_ratio.gan.networks.regression import REGRESSION
 from gan_ratio.gan.networks.sngan import SNGAN
 from gan_ratio.gan.networks.stylegan2 import STYLEGAN2
 from gan_ratio.gan.networks.task import Network, Task, default_augment
+from gan_ratio.gan.networks.unet import UNET
 from gan_ratio.gan.penalties import spacing
 
 _CLUSTERED = 0.5  # of the spacing that normal noise would have
@@ -38,15 +41,19 @@ def _conv(residual: bool) -> Network:
         takes="images, with classes or no condition",
         suits=lambda task: task.images and not task.given_shape,
         defaults=_conv_defaults,
-        build=lambda task, *sizes: conv_pair(task.shape, *sizes, task.classes, residual),
+        build=lambda task, latent_dim, width: conv_pair(
+            task.shape, latent_dim, width, task.classes, residual
+        ),
     )
 
 
 NETWORKS: dict[str, Network] = {
     "mlp": MLP,
     "anchored": ANCHORED,
-    "conv": _conv(residual=False),
-    "residual": _conv(residual=True),
+    "conv": or_given_numbers(_conv(residual=False)),
+    "residual": or_given_numbers(_conv(residual=True)),
+    "regression": REGRESSION,
+    "unet": UNET,
     "dcgan": DCGAN,
     "sngan": SNGAN,
     "stylegan2": STYLEGAN2,
@@ -68,6 +75,10 @@ def network_named(name: str, task: Task) -> Network:
 
 def default_network(task: Task, batch: Tensor) -> str:
     """The name of the network for this task. `batch` is some of its rows, in network space."""
+    if task.given_shape and not task.images:
+        return "regression"
+    if task.given_images:
+        return "unet"
     if task.images:
         return "conv" if max(task.shape[1:]) <= 64 else "residual"
     noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))

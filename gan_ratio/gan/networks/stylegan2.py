@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from gan_ratio.gan.networks.canvas import TAKES, Canvas, blur, doubled, halved, plain_images
 from gan_ratio.gan.networks.heads import full_precision
-from gan_ratio.gan.networks.task import Network, Pair, Task, default_augment
+from gan_ratio.gan.networks.task import Network, Pair, Task
 
 _KNEE, _SMALL = 64, 32  # pixels a side
 
@@ -234,14 +234,16 @@ def _defaults(task: Task) -> dict[str, Any]:
         "objective": "logistic",
         "r1": 0.01 if side <= _SMALL else 0.0002 * side**2 / batch,  # StyleGAN2-ADA's rule
         "r2": 0.0,
+        "path_length": 0.0 if side <= _SMALL else 2.0,
         "lazy": 16,
         "lr_g": rate,
         "lr_d": rate,
         "beta1": 0.0,
         "beta2": 0.99,
         "schedule": "constant",
-        "average": 0.072,  # a half-life of a twentieth of the run so far
-        "augment": default_augment(task),
+        "average": 0.072,  # a half-life of a twentieth of the run so far,
+        "average_steps": 11_271 if side <= _SMALL else 451,  # up to 7,812 or 312 steps
+        "augment": None,  # adaptive, however many images there are
     }
 
 
