@@ -19,10 +19,11 @@ _GROSS = 0.2  # nats: a rise that even a small held-out set shows
 
 @dataclass(frozen=True)
 class Course:
-    """The shape of a curve, and a sentence that describes it. "settled" is flat after a fall."""
+    """The shape of a curve, and a sentence that describes it."""
 
-    shape: Literal["worse", "still", "improving", "short", "sparse", "flat", "settled"]
+    shape: Literal["worse", "still", "improving", "short", "sparse", "flat"]
     text: str
+    fell: bool = False  # it ends clearly below its start
 
 
 def course_of(readings: Sequence[Reading], steps: int) -> Course:
@@ -39,18 +40,15 @@ def course_of(readings: Sequence[Reading], steps: int) -> Course:
     if len(curve) >= _FEW and (earlier := _before_recent_gain(curve)):
         return Course("improving", _went("fell", earlier, last))
     moved = any(_below(each, first) or _below(first, each) for each in curve)
-    whole = _went("fell", first, last) if _below(last, first) else _unclear(first, last)
-    if steps < SHORT:
-        return Course("short", f"{whole} {_steps(steps)} cannot show where training leads.")
-    if len(curve) < _FEW:
-        return Course("sparse", f"{whole} {len(curve)} readings cannot show a trend.")
+    fell = _below(last, first)
+    whole = _went("fell", first, last) if fell else _unclear(first, last)
+    if steps < SHORT or len(curve) < _FEW:
+        return Course("short" if steps < SHORT else "sparse", whole, fell)
     # A probe that saw no difference at the start could not have shown a gain.
     if not moved and not saturated(first) and score(first).value > 2 * Z * score(first).error > 0:
         return Course("still", whole)
-    if not _below(last, first):
-        return Course("flat", whole)
-    since = _earlier(curve)[-1]["step"]
-    return Course("settled", f"{whole} It shows no clear gain after step {since:,}.")
+    since = f" It shows no clear gain after step {_earlier(curve)[-1]['step']:,}."
+    return Course("flat", whole + since if fell else whole, fell)
 
 
 def _below(a: Reading, b: Reading) -> bool:
@@ -108,10 +106,6 @@ def _shown(reading: Reading) -> str:
 def _named(reading: Reading) -> str:
     name = score(reading).name
     return f"The {name}" if reading.get("in_features") else f"The quick probe's {name}"
-
-
-def _steps(n: int) -> str:
-    return f"A run of {n:,} step{'s' * (n != 1)}"
 
 
 def _went(verb: str, a: Reading, b: Reading) -> str:

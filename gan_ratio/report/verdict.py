@@ -128,27 +128,29 @@ def _got_worse(run: RunResult, course: Course) -> Verdict | None:
 def _of_course(run: RunResult, course: Course, reading: Reading) -> Verdict:
     stopped = "Patience ended the run. " if run.final and run.final.out_of_patience else ""
     evidence = f"{stopped}{course.text} {_state(run, reading)}"
+    js, features = Estimate.from_dict(reading["js"]), reading.get("in_features")
     match course.shape:
         case "improving":
             return Verdict("still improving", "neutral", evidence, *advice.longer(run))
         case "still":
             return Verdict("never moved", "bad", evidence, *advice.faster(run))
-        case "short":
+        case "short" if not (course.fell and js.high <= _CLOSE / 5):
+            evidence += " So short a run cannot show where training leads."
             return Verdict("too short to judge", "neutral", evidence, *advice.longer(run))
     if saturated(reading):
         evidence = f"{_FAR_APART} {_state(run, reading)}"
         return Verdict("too far apart to measure", "bad", evidence, *advice.longer(run))
-    js, features = Estimate.from_dict(reading["js"]), reading.get("in_features")
     if js.high <= _CLOSE:
         return Verdict("converged", "good", evidence, *advice.sample(run))
     if course.shape == "sparse":
+        evidence += " So few readings cannot show a trend."
         return Verdict("too few readings", "neutral", evidence, *advice.more_readings(run))
     in_features = max(features[name]["low"] for name in _KLS) if features else 0
     if max(js.low, in_features) > _CLOSE:
         evidence += " The samples still differ from the data."
         return Verdict("levelled off", "warning", evidence, *advice.wider(run))
     differ = reading["p_value"] < 0.05
-    if course.shape == "settled" and not differ:
+    if course.fell and not differ:
         evidence += " No critic finds a difference any more, though one may remain."
         return Verdict("converged", "good", evidence, *advice.sample(run))
     evidence += " That leaves open how close the samples are to the data."
