@@ -80,7 +80,9 @@ class CellReader:
         if len(strays):
             many = len(strays) > 2 and cells.count(strays) > 0.1 * cells.count(texts)
             if many and kind is None:
-                self.remarks = [f"read as categories, as it has text such as {strays.iloc[0]!r}"]
+                self.remarks = [
+                    f"read as categories, as row {cells.first_row(strays.index[0])} has text"
+                ]
                 return cells.labels()
             raise _stray_error(cells, strays, expected, settled=kind is not None)
         if len(words := cells.texts.drop(texts.index)):
@@ -98,8 +100,8 @@ class CellReader:
         if cells.count(numeric) >= half:
             if not numeric.str.fullmatch(r"\d+").all():
                 return "continuous"
-            if len(codes := numeric[numeric.str.fullmatch(r"0\d+|\d{19,}")]):
-                self.remarks.append(f"read as categories, to keep the digits of {codes.iloc[0]!r}")
+            if numeric.str.fullmatch(r"0\d+|\d{19,}").any():
+                self.remarks.append("read as categories, to keep leading zeros and long codes")
                 return "category"
             # A few values such as "36 months" and "60 months" are better kept as they are.
             return "category" if unit and len(texts) <= 20 else "whole number"

@@ -1,5 +1,6 @@
 """A table's columns: their types, and the way from each type to float64 and back."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -10,6 +11,10 @@ from pandas.api import types
 
 ColumnKind = Literal["continuous", "whole number", "category", "boolean", "date", "duration"]
 Name = str | int
+
+# The level that pools a column's personal values, and what samples hold in their place.
+STAND_IN, NUMBER_STAND_IN = "stand-in", -(10**8)
+STAND_INS = r"stand-in(?: \d+)?|-1\d{8}"
 
 _EPOCH = np.datetime64(0, "s")
 _SECOND = np.timedelta64(1, "s")
@@ -64,6 +69,9 @@ class Column:
     kind: ColumnKind
     levels: pd.Series  # the labels of a category; empty otherwise, but of the column's dtype
     wall_clock: bool = False  # local midnights are whole days only on the local clock
+    stand_ins: int = 0  # how many to make up, for each combination of the columns in `follows`
+    follows: tuple[Name, ...] = ()
+    shared: np.ndarray | None = None  # if numbers are blurred, those that need not be
 
     @classmethod
     def of(cls, name: Name, series: pd.Series, kind: ColumnKind) -> Self:
@@ -81,13 +89,19 @@ class Column:
     def discrete(self) -> bool:
         return self.kind in ("category", "boolean")
 
+    @property
+    def pooled(self) -> int:
+        """The place in `levels` of the one that stands in for all personal values, or -1."""
+        keys = map(key, self.levels.tolist() if self.stand_ins else [])
+        return next((i for i, text in enumerate(keys) if re.fullmatch(STAND_INS, text)), -1)
+
     def to_numbers(self, series: pd.Series) -> np.ndarray:
-        """float64 with NaN for missing. A label gives its place in `levels`, or -1 if new."""
+        """float64 with NaN for missing. A label gives its place in `levels`, or `pooled`."""
         if not self.discrete:
             return as_numbers(series, self.wall_clock)
         codes, keys = factorize(series)
         places = pd.Index([key(v) for v in self.levels.tolist()], dtype=object).get_indexer(keys)
-        return np.append(places, np.nan)[codes]
+        return np.append(np.where(places < 0, self.pooled, places), np.nan)[codes]
 
     def from_numbers(self, x: np.ndarray) -> pd.Series:
         if self.discrete:
@@ -124,6 +138,7 @@ class Schema:
     source_names: tuple[Name, ...]  # every column of the source, for files without a header
     identifiers: tuple[Name, ...]  # left out, but fit to name rows
     group: Name | None = None  # the column, kept or not, that says which rows belong together
+    entities: tuple[Name, ...] = ()  # those that were found to mark people or other entities
 
     @property
     def modelled(self) -> list[Column]:

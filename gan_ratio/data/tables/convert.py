@@ -35,6 +35,8 @@ def infer(source: Source, name: Name, categorical: bool) -> pd.Series:
 def conform(source: Source, name: Name, column: Column) -> pd.Series:
     """The values as `column`'s type, as far as that changes none of them."""
     series = _typed(source, name) if source.typed else None
+    if column.stand_ins and column.dtype.kind in "iuf":
+        return infer(source, name, categorical=False)
     if column.kind == "category":
         return _as_levels(_cells(source, name).labels() if series is None else series, column)
     wanted = _NUMERIC if column.kind in _NUMERIC else (column.kind,)
@@ -54,8 +56,14 @@ def conform(source: Source, name: Name, column: Column) -> pd.Series:
     return series
 
 
+def as_labels(source: Source, name: Name) -> pd.Series:
+    """The column as it is written, with nothing parsed."""
+    series = source.columns[name].reset_index(drop=True)
+    return series if source.typed else _cells(source, name).labels()
+
+
 def as_text(source: Source, name: Name) -> list[str]:
-    codes, keys = factorize(source.columns[name] if source.typed else _cells(source, name).labels())
+    codes, keys = factorize(as_labels(source, name))
     return np.append(keys, "")[codes].tolist()
 
 

@@ -1,10 +1,14 @@
 """The reversible map between a table and the networks' space.
 
-frame --marginals--> scores --links--> scores --residuals--> network space
+frame --marginals--> scores --gaps, links--> scores --residuals--> network space
+
+On the way back, the few rows that break an exact relation between columns are repaired.
 """
 
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,33 +19,40 @@ from torch import Tensor, nn
 
 from gan_ratio.core.options import unknown
 from gan_ratio.data.base import Draw, Encoding, Kind
-from gan_ratio.data.tables.columns import Column, Schema, factorize
+from gan_ratio.data.tables.columns import STAND_IN, STAND_INS, Column, Schema, factorize
 from gan_ratio.data.tables.features import Features
+from gan_ratio.data.tables.gaps import Gaps
 from gan_ratio.data.tables.links import Link, fit_links
 from gan_ratio.data.tables.marginals import Marginal
+from gan_ratio.data.tables.relations import Relations
 from gan_ratio.data.tables.renormalise import Renormalise
 from gan_ratio.data.tables.residuals import Residuals
 from gan_ratio.data.tables.scores import fit_marginals, from_scores, to_scores
 from gan_ratio.data.tables.writer import write_table
 
 
+@dataclass(eq=False, repr=False)
 class TableEncoding(Encoding):
     kind: ClassVar[Kind] = "table"
+    schema: Schema
+    marginals: list[Marginal]  # one for each of schema.modelled
+    links: list[Link] = field(default_factory=list)
+    residuals: Residuals = field(default_factory=Residuals)
+    gaps: Gaps | None = None
+    relations: Relations = field(default_factory=Relations)
 
-    def __init__(
-        self, schema: Schema, marginals: list[Marginal], links: list[Link], residuals: Residuals
-    ) -> None:
-        self.schema = schema
-        self.marginals = marginals  # one for each of schema.modelled
-        self.links, self.residuals = links, residuals
-        self._features = Features(schema.modelled, marginals)
+    @cached_property
+    def _features(self) -> Features:
+        return Features(self.schema.modelled, self.marginals)
 
     @classmethod
     def fit(cls, schema: Schema, frame: pd.DataFrame) -> Self:
         columns, marginals = fit_marginals(schema.modelled, frame)
         links = fit_links(marginals, to_scores(columns, marginals, frame, jitter=False))
-        encoding = cls(_with_columns(schema, columns), marginals, links, Residuals())
-        encoding.residuals = Residuals.fit(encoding._scores(frame))
+        gaps = Gaps.fit(marginals, to_scores(columns, marginals, frame[:: 1 + len(frame) // 5000]))
+        encoding = cls(_with_columns(schema, columns), marginals, links, gaps=gaps)
+        encoding.residuals = Residuals.fit(encoding._scores(frame), encoding._present)
+        encoding.relations = Relations.fit(encoding.schema, marginals, frame)
         return encoding
 
     @classmethod
@@ -51,12 +62,13 @@ class TableEncoding(Encoding):
         for column in schema.modelled:
             both = p[column.name], q[column.name]
             if column.discrete:
-                keys = sorted({text for series in both for text in factorize(series)[1]})
-                column = replace(column, levels=pd.Series(keys, dtype=object))
+                column = _with_labels_of(
+                    column, both, column.name in (*schema.entities, schema.group)
+                )
             x = np.concatenate([column.to_numbers(series) for series in both])
             columns.append(column)
             marginals.append(Marginal.fit(x, column.discrete))
-        return cls(_with_columns(schema, columns), marginals, [], Residuals())
+        return cls(_with_columns(schema, columns), marginals)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,9 +79,23 @@ class TableEncoding(Encoding):
 
     def _scores(self, values: pd.DataFrame, jitter: bool = True) -> np.ndarray:
         z = to_scores(self.schema.modelled, self.marginals, values, jitter)
+        z = self.gaps.filled(z, jitter) if self.gaps else z
         for link in reversed(self.links):
             z[:, link.child] = link.condition(z)
         return z
+
+    def _unlinked(self, z: Tensor) -> np.ndarray:
+        scores = np.array(z.detach().cpu().numpy(), float)
+        for link in self.links:
+            scores[:, link.child] = link.restore(scores)
+        return scores
+
+    def _present(self, z: Tensor) -> Tensor:
+        """Scores whose quantiles are those of the cells that are not missing."""
+        if self.gaps is None:
+            return z
+        normal = torch.special.ndtri((z.argsort(0).argsort(0) + 0.5) / len(z))
+        return self.gaps.present(z, self._unlinked(normal))
 
     def with_labels(self, values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
         if self.schema.label is None:
@@ -80,6 +106,11 @@ class TableEncoding(Encoding):
         if (codes < 0).any():
             raise unknown("label", str(labels[np.argmin(codes)]), column.levels)
         frame = values.drop(columns=column.name, errors="ignore")
+        for other, x in self.relations.given_label(self.schema, frame, codes).items():
+            frame[other.name] = frame[other.name].mask(
+                x != other.to_numbers(frame[other.name]),
+                other.from_numbers(x).set_axis(frame.index),
+            )
         frame.insert(place, column.name, column.from_numbers(codes).set_axis(frame.index))
         return frame
 
@@ -101,17 +132,14 @@ class TableEncoding(Encoding):
         if draw is None:
             return self.residuals
         normal = torch.tensor([each for marginal in self.marginals for each in marginal.normal])
-        return Renormalise(self.residuals, normal, draw)
+        return Renormalise(self.residuals, normal, draw, self._present)
 
     def from_output(self, output: Tensor) -> pd.DataFrame:
         return self.from_scores(output)
 
     def from_scores(self, z: Tensor) -> pd.DataFrame:
         """The rest of `decode`, for the output of an exported generator."""
-        scores = np.array(z.detach().cpu().numpy(), float)
-        for link in self.links:
-            scores[:, link.child] = link.restore(scores)
-        return from_scores(self.schema.modelled, self.marginals, scores)
+        return from_scores(self.schema.modelled, self.marginals, self._unlinked(z), self.relations)
 
     def write(self, batches: Iterable[pd.DataFrame], n: int, out: Path) -> None:
         write_table(batches, n, out, self.schema)
@@ -122,6 +150,8 @@ class TableEncoding(Encoding):
             "marginals": [vars(marginal) for marginal in self.marginals],
             "links": [vars(link) for link in self.links],
             "residuals": dict(self.residuals.state_dict()),
+            "gaps": self.gaps and vars(self.gaps),
+            "relations": vars(self.relations),
         }
         return _convert(state, np.ndarray, torch.tensor)
 
@@ -131,7 +161,22 @@ class TableEncoding(Encoding):
         state = _convert(state, Tensor, lambda tensor: tensor.cpu().numpy())
         marginals = [Marginal(**marginal) for marginal in state["marginals"]]
         links = [Link(**link) for link in state["links"]]
-        return cls(Schema.from_state(state["schema"]), marginals, links, residuals)
+        gaps = Gaps(**state["gaps"]) if state.get("gaps") else None
+        relations = Relations(**state.get("relations", {}))
+        return cls(Schema.from_state(state["schema"]), marginals, links, residuals, gaps, relations)
+
+
+def _with_labels_of(column: Column, both: tuple[pd.Series, ...], entity: bool) -> Column:
+    """Personal values count as one label if they name entities, or if they face stand-ins."""
+    sides = [factorize(series)[1].astype(str) for series in both]
+    sampled = [keys for keys in sides if keys.str.fullmatch(STAND_INS).any()]
+    pooling = entity or bool(sampled)
+    if pooling:
+        known = [factorize(column.levels)[1]] * bool(column.stand_ins or not entity)
+        sides = known + ([] if entity else sampled)
+    labels = {text for keys in sides for text in keys if not re.fullmatch(STAND_INS, text)}
+    levels = pd.Series(sorted(labels) + [STAND_IN] * pooling, dtype=object)
+    return replace(column, levels=levels, stand_ins=int(pooling))
 
 
 def _with_columns(schema: Schema, columns: list[Column]) -> Schema:

@@ -1,4 +1,7 @@
-"""Columns that name a row or describe it in prose. A generator could only replay them."""
+"""What a column's name and the look of its values say about it.
+
+A column that names each row, or describes it in prose, is left out: it could only be replayed.
+"""
 
 import re
 
@@ -17,9 +20,23 @@ _ID_NAME = re.compile(
 )
 _PERSON_NAME = re.compile(r"(^| )(first|last|full|sur|user|nick)?name$")
 _POSTCODE_NAME = re.compile(r"zip|post ?code|postal|plz")
+_PERSON = re.compile(
+    r"((full|first|last|given|family) ?|sur|nick)?name|(patient|customer|client|user|person"
+    r"|employee|participant|respondent|member|student|doctor|author|driver|account)"
+    r"( ?(name|id|no|nr|number|code|ref))?"
+)
+_CATEGORY = re.compile(
+    r"(^| )(country|nation(ality)?|state|province|region|county|district|city|town|area|language"
+    r"|currency|department|dept|division|team|sector|industry|occupation|job( title)?|role"
+    r"|education|category|class|type|kind|label|status|species|breed|genre|colou?r|brand|product"
+    r"|diagnosis|year|quarter|month|week|day|date|hour|age)( (name|id|code))?$"
+)
 _ID_VALUE = (
     r"[^@\s]+@[^@\s]+\.\w+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-f]{24,}"
 )
+# With telephone and social security numbers. Such a value is one person's, however often it recurs.
+PERSONAL = _ID_VALUE + r"|\+\d[\d ()-]{8,}|\(?\d{3}\)?[ -]\d{2,3}-\d{4}"
+_FULL_NAME = r"[A-Z][^\sA-Z]+,?(?: [A-Z]\.?)? [A-Z]\S+"
 
 
 def _words(name: Name) -> str:
@@ -29,6 +46,21 @@ def _words(name: Name) -> str:
 
 def named_as_identifier(name: Name) -> bool:
     return bool(_ID_NAME.search(_words(name)) or _PERSON_NAME.search(_words(name)))
+
+
+def named_as_entity(name: Name, distinct: int) -> bool:
+    """A few patients are people, but a few values of store_id are a category."""
+    return bool(_PERSON.fullmatch(_words(name))) or (distinct > 20 and named_as_identifier(name))
+
+
+def named_as_category(name: Name) -> bool:
+    return bool(_CATEGORY.search(_words(name)))
+
+
+def look_like_entities(texts: pd.Series) -> bool:
+    """Of a column's distinct texts."""
+    patterns = [PERSONAL, _FULL_NAME] if len(texts) > 20 else [PERSONAL]
+    return any(texts.head(1000).str.fullmatch(pattern).mean() > 0.7 for pattern in patterns)
 
 
 def why_left_out(column: Column, series: pd.Series) -> str | None:

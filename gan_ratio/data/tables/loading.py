@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,11 @@ import pandas as pd
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.data.tables import convert
-from gan_ratio.data.tables.columns import Column, Name, Schema, kind_of
+from gan_ratio.data.tables.columns import STAND_INS, Column, Name, Schema, factorize, kind_of
+from gan_ratio.data.tables.entities import entity_ids, find_entities, is_code
 from gan_ratio.data.tables.identifiers import IDENTIFIER, named_as_identifier, why_left_out
 from gan_ratio.data.tables.options import TableOptions
+from gan_ratio.data.tables.privacy import SEVERAL, protect
 from gan_ratio.data.tables.sources import Source, open_source
 
 MAX_CATEGORIES = 1_000_000
@@ -46,15 +48,33 @@ def load_table(
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}") from None
     if label is not None and (gaps := table.frame[table.schema.label].isna().sum()):
         raise InputError(f"the label {label!r} is missing in {gaps:,} row(s); fill it in")
+    classes = next((c for c in table.schema.columns if c.name == table.schema.label), None)
+    if classes and classes.stand_ins and len(classes.levels) == 1:
+        raise InputError(
+            f"the classes of {label!r} look personal, and the run would store them; "
+            "name it in --keep to allow that, or choose another --label"
+        )
     if not table.schema.modelled:
         raise InputError(
             "no column is left to learn from, without the label, identifiers and free text; "
             "name some in --keep, or pass --delimiter if the columns were not split"
         )
-    if table.schema.group is not None and (name := _find(table.schema.group, opened.columns)):
-        keys = np.array(convert.as_text(opened, name), dtype=object)
-        table = replace(table, groups=pd.util.hash_array(keys).view(np.int64))
-    return replace(table, notes=(*notes, *remarks.notes()))
+    return replace(table, notes=(*notes, *remarks.notes()), groups=_groups(opened, table))
+
+
+def _groups(source: Source, table: Table) -> np.ndarray | None:
+    group = table.schema.group
+    if group is None or (name := _find(group, source.columns)) is None:
+        return None
+    series = table.frame[group] if group in table.frame else convert.as_labels(source, name)
+    codes, keys = factorize(series)
+    nobody = (entity_ids(series) if group in table.schema.entities else codes) < 0
+    nobody |= np.append(keys.astype(str).str.fullmatch(STAND_INS), True)[codes]
+    if nobody.all():
+        return None
+    # A row that names no one is a group of its own, here and in any other table.
+    alone = pd.util.hash_pandas_object(table.frame, index=True).to_numpy()
+    return np.where(nobody, alone, pd.util.hash_array(keys.to_numpy())[codes]).view(np.int64)
 
 
 class _Remarks:
@@ -101,17 +121,17 @@ def _read_new(source: Source, options: TableOptions, label: str | None, remarks:
     target = None if label is None else _require(label, source.columns)
     if target in drop:
         raise InputError(f"{label!r} is the label, so it cannot be in --drop")
-    group = options.group and _require(options.group, source.columns)
+    group = None if options.group is None else _require(options.group, source.columns)
     values, columns, identifiers = {}, [], []
     for name in source.columns:
-        if name == group:
-            remarks.columns["marks related rows, and is left out"].append(name)
-            continue
-        if name in drop:
-            remarks.columns["left out, as asked"].append(name)
+        if name in drop or (name == group and name not in keep and name != target):
+            why = "as asked" if name in drop else "as it says which rows belong together"
+            remarks.columns[f"left out, {why}"].append(name)
+            with suppress(InputError):  # it may still show whose each row is
+                values[name] = convert.infer(source, name, categorical=True)
             continue
         with remarks.about(name):
-            series = convert.infer(source, name, name in categorical)
+            series = values[name] = convert.infer(source, name, name in categorical)
             kind = kind_of(series)
             if kind != "boolean" and (name in categorical or name == target):
                 kind = "category"
@@ -126,10 +146,39 @@ def _read_new(source: Source, options: TableOptions, label: str | None, remarks:
                     f"it has {len(column.levels):,} categories and the limit is "
                     f"{MAX_CATEGORIES:,}; group them, or name it in --drop"
                 )
-        values[name] = series
         columns.append(column)
+    frame = pd.DataFrame({column.name: values[column.name] for column in columns})
     schema = Schema(tuple(columns), target, tuple(source.columns), tuple(identifiers), group)
-    return Table(pd.DataFrame(values), schema)
+    return Table(frame, _protected(schema, frame, values, keep, remarks) if columns else schema)
+
+
+def _protected(
+    schema: Schema,
+    frame: pd.DataFrame,
+    every: dict[Name, pd.Series],
+    keep: set[Name],
+    remarks: _Remarks,
+) -> Schema:
+    """`every` holds the columns that were left out too."""
+    entities = find_entities(every, schema.group, keep)
+    entities = [entity for entity in entities if entity.sure or entity.name != schema.label]
+    columns = protect(list(schema.columns), frame, entities, keep)
+    sure = [entity.name for entity in entities if entity.sure]
+    found = [name for name in sure if name != schema.group and is_code(name, every[name])]
+    group = next(iter(sure), None) if schema.group is None else schema.group
+    if group != schema.group:
+        said = "seems to mark people or other entities, whose rows stay together (--group)"
+        remarks.columns[said].append(group)
+    rule = f"values that fewer than {SEVERAL} records share"
+    for column in columns:
+        if column.stand_ins:
+            which = rule if len(column.levels) > 1 else "all values may be personal, so they"
+            remarks.columns[f"{which} get stand-ins; --keep gives the real ones"].append(
+                column.name
+            )
+        elif column.shared is not None:
+            remarks.columns[f"{rule} are blurred; --keep gives the real ones"].append(column.name)
+    return replace(schema, columns=tuple(columns), group=group, entities=tuple(found))
 
 
 def _read_like(source: Source, like: Schema, label: str | None, remarks: _Remarks) -> Table:

@@ -18,6 +18,7 @@ TAIL_KNOTS = 200  # evenly spaced in z: a heavy tail would otherwise be one long
 FEW_VALUES = 20
 SPIKE = 0.02  # of the rows, on one value
 SMOOTH_KNOTS = 200
+BLUR = 4  # values, at least, behind each knot of a blurred column
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +28,19 @@ class Marginal:
     step: float  # values lie on the grid knots[0] + step * i; 0 if on none
     decimals: int
     missing_rate: float
+    blurred: bool = False  # a value between two knots is spread over all that lies between them
 
     @classmethod
-    def fit(cls, x: np.ndarray, discrete: bool) -> Self:
+    def fit(cls, x: np.ndarray, discrete: bool, shared: np.ndarray | None = None) -> Self:
+        """With `shared`, no other value of x is stored."""
         present = x[~np.isnan(x)]
+        if shared is not None and len(present):
+            values, counts = np.unique(blur(present, shared), return_counts=True)
+            spans, made_up = _spans(counts), ~np.isin(values, shared)
+            spans[made_up] = spans[made_up].mean(axis=1, keepdims=True)
+            return cls(values, spans, *_grid(np.unique(present)), 1 - len(present) / len(x), True)
         values, counts = np.unique(present if len(present) else [0.0], return_counts=True)
-        upper = np.cumsum(counts) / counts.sum()
-        spans = np.stack([np.append(0, upper[:-1]), upper], axis=1)
+        spans, upper = _spans(counts), np.cumsum(counts) / counts.sum()
         step, decimals = _grid(values)
         once = counts == 1
         if not (discrete or (len(values) <= FEW_VALUES and once.mean() <= 0.5)):
@@ -73,8 +80,7 @@ class Marginal:
             return [None, None]
         if self.missing_rate:  # the value's coordinate is then noise in some rows
             return [None, np.array([0, 1 - self.missing_rate, 1])]
-        spikes = np.isclose(np.diff(self.spans).sum(), 1, rtol=0, atol=1e-9)
-        return [np.append(0, self.spans[:, 1]) if spikes else None]
+        return [np.append(0, self.spans[:, 1]) if self.all_spikes else None]
 
     def encode(self, x: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         """(N,) values as (N, width) normal scores. With no `rng`, ties go to their middle."""
@@ -84,6 +90,13 @@ class Marginal:
         low, high = self.spans[place].T
         between = np.interp(x + (jitter - 0.5) * 0.98 * self.step, *self._curve())
         u = np.where(self.knots[place] == x, low + jitter * (high - low), between)
+        if self.blurred:
+            after = np.searchsorted(self.knots, x)
+            start, end = (
+                np.append(0, self.spans[:, 1])[after],
+                np.append(self.spans[:, 0], 1)[after],
+            )
+            u = np.where((self.knots[place] == x) & (high > low), u, start + jitter * (end - start))
         scores = [np.where(missing, jitter, u)]
         if rate := self.missing_rate:
             jitter = _uniform(rng, len(x))
@@ -102,10 +115,48 @@ class Marginal:
             x[ndtr(z[:, 1]) >= 1 - self.missing_rate] = np.nan
         return x
 
+    @property
+    def all_spikes(self) -> bool:
+        return bool(np.isclose(np.diff(self.spans).sum(), 1, rtol=0, atol=1e-9))
+
+    def nearest(self, x: np.ndarray, sign: int) -> np.ndarray:
+        """The first value that the column can hold, going up (sign 1) or down (-1) from x."""
+        if self.all_spikes:
+            knots = np.sort(sign * self.knots)
+            place = np.searchsorted(knots, sign * x - 1e-6 * self.step)
+            inside = place < len(knots)
+            x = np.where(inside, sign * knots[np.where(inside, place, 0)], x)
+        if self.step:
+            ticks = sign * np.ceil(sign * (x - self.knots[0]) / self.step - 1e-6)
+            x = (self.knots[0] + ticks * self.step).round(self.decimals) + 0.0
+        return x
+
     def _curve(self) -> tuple[np.ndarray, np.ndarray]:
         """The corners of F. A spike is as wide as the values that round to it."""
         half = 0.49 * self.step * (self.spans[:, 1] > self.spans[:, 0])
         return np.stack([self.knots - half, self.knots + half], axis=1).ravel(), self.spans.ravel()
+
+
+def blur(x: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Each value that is not in `shared` becomes the mean of a run of such values, on the grid."""
+    own = ~np.isnan(x) & ~np.isin(x, shared)
+    values, places = np.unique(x[own], return_inverse=True)
+    x = x.copy()
+    if len(values) < BLUR and len(shared):
+        x[own] = shared[np.abs(values[:, None] - shared).argmin(axis=1)][places]
+    elif len(values):
+        runs = np.arange(len(values)) * np.clip(len(values) // BLUR, 1, EVEN_KNOTS) // len(values)
+        means = np.bincount(runs, values) / np.bincount(runs)
+        step, decimals = _grid(np.unique(x[~np.isnan(x)]))
+        if step:
+            means = (values[0] + np.rint((means - values[0]) / step) * step).round(decimals)
+        x[own] = means[runs][places]
+    return x
+
+
+def _spans(counts: np.ndarray) -> np.ndarray:
+    upper = np.cumsum(counts) / counts.sum()
+    return np.stack([np.append(0, upper[:-1]), upper], axis=1)
 
 
 def _smooth_curve(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """The way in for tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gan_ratio.data.base import Data, Kind
-from gan_ratio.data.tables.columns import Schema, factorize
+from gan_ratio.data.tables.columns import STAND_IN, Column, Schema, factorize
 from gan_ratio.data.tables.encoding import TableEncoding
+from gan_ratio.data.tables.entities import find_entities
 from gan_ratio.data.tables.loading import load_table
+from gan_ratio.data.tables.marginals import blur
 from gan_ratio.data.tables.options import TableOptions
+from gan_ratio.data.tables.privacy import protect
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +40,32 @@ class TableData(Data):
 
     def take(self, rows: np.ndarray) -> pd.DataFrame:
         return self.values.iloc[rows].reset_index(drop=True)
+
+    def masked(self) -> Self:
+        frame, columns = (
+            self.values.copy(),
+            [c for c in self.schema.columns if c.name in self.values],
+        )
+        # Labels that came with a second table are judged by that table's records.
+        new = [c for c in columns if c.discrete and (c.to_numbers(frame[c.name]) < 0).any()]
+        if new:
+            every = dict(frame.items()) | (
+                {} if self.groups is None else {"": pd.Series(self.groups)}
+            )
+            entities = find_entities(every, "", ())
+            own = [Column.of(c.name, frame[c.name], c.kind) for c in new]
+            for known, judged in zip(new, protect(own, frame, entities, ()), strict=True):
+                series = frame[known.name].astype(object)
+                hidden = (known.to_numbers(series) < 0) & (
+                    judged.to_numbers(series) == judged.pooled
+                )
+                frame[known.name] = series.mask(hidden, STAND_IN)
+        for column in columns:
+            if column not in new and (column.stand_ins or column.shared is not None):
+                x = column.to_numbers(frame[column.name])
+                x = x if column.shared is None else blur(x, column.shared)
+                frame[column.name] = column.from_numbers(x).set_axis(frame.index)
+        return replace(self, values=frame, names=None)
 
     def row_hashes(self) -> np.ndarray:
         # Of values and not of dtypes, so that a row has one hash in a CSV and in a DataFrame.
@@ -69,7 +98,10 @@ def read_table(
     table = load_table(source, options, label, None if like is None else like.schema)
     labels = None
     if label is not None:
-        series = table.frame[table.schema.label]
+        column = next(c for c in table.schema.columns if c.name == table.schema.label)
+        series = table.frame[column.name]
+        if column.stand_ins:
+            series = column.from_numbers(column.to_numbers(series))
         labels = np.asarray(series.infer_objects())
         if labels.dtype.kind not in "iufb":
             codes, keys = factorize(series)

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from gan_ratio.data.tables.columns import Column
 from gan_ratio.data.tables.marginals import Marginal
 from gan_ratio.data.tables.ordering import level_order
+from gan_ratio.data.tables.privacy import put_stand_ins
+from gan_ratio.data.tables.relations import Relations
 
 SWEEPS = 3  # each column's best order depends on the others'
 NEIGHBOURS = 64  # coordinates that a column is ordered against, to bound the cost
@@ -19,7 +22,7 @@ def fit_marginals(
 ) -> tuple[list[Column], list[Marginal]]:
     """The columns with just the labels that `frame` has, in their best order, and the marginals."""
     columns = [_seen_levels(column, frame[column.name]) for column in columns]
-    marginals = [Marginal.fit(c.to_numbers(frame[c.name]), c.discrete) for c in columns]
+    marginals = [Marginal.fit(c.to_numbers(frame[c.name]), c.discrete, c.shared) for c in columns]
     free = [j for j, c in enumerate(columns) if len(c.levels) > 2 and not _ordered(c)]
     if not free or len(columns) == 1:
         return columns, marginals
@@ -56,9 +59,19 @@ def to_scores(
     return z
 
 
-def from_scores(columns: list[Column], marginals: list[Marginal], z: np.ndarray) -> pd.DataFrame:
-    parts = zip(columns, marginals, coordinates(marginals), strict=True)
-    return pd.DataFrame({c.name: c.from_numbers(m.decode(z[:, place])) for c, m, place in parts})
+def from_scores(
+    columns: list[Column], marginals: list[Marginal], z: np.ndarray, relations: Relations
+) -> pd.DataFrame:
+    numbers, places = {}, {}
+    for column, marginal, own in zip(columns, marginals, coordinates(marginals), strict=True):
+        numbers[column.name] = marginal.decode(z[:, own])
+        if (pooled := column.pooled) >= 0:
+            low, high = marginal.spans[pooled]
+            places[column.name] = (ndtr(z[:, own.start]) - low) / (high - low)
+    relations.repair(numbers, {c.name: m for c, m in zip(columns, marginals, strict=True)})
+    frame = pd.DataFrame({c.name: c.from_numbers(numbers[c.name]) for c in columns})
+    put_stand_ins(frame, columns, places)
+    return frame
 
 
 def _jitter(column: int) -> np.random.Generator:
@@ -72,5 +85,5 @@ def _ordered(column: Column) -> bool:
 def _seen_levels(column: Column, series: pd.Series) -> Column:
     if not column.discrete:
         return column
-    levels = Column.of(column.name, series, column.kind).levels
+    levels = column.levels[np.isin(np.arange(len(column.levels)), column.to_numbers(series))]
     return replace(column, levels=levels.sort_values(ignore_index=True))

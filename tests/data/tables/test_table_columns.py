@@ -41,7 +41,7 @@ def test_identifiers_are_named_and_left_out(n):
 
 def test_many_categories_are_not_identifiers():
     codes = np.random.default_rng(0).integers(0, 3000, 4000)
-    assert read(pd.DataFrame({"area": [f"A{code}" for code in codes]})).notes == ()
+    assert list(read(pd.DataFrame({"area": [f"A{code}" for code in codes]})).values) == ["area"]
 
 
 def test_flags_choose_columns():
@@ -114,7 +114,7 @@ def test_row_hashes_follow_values():
 def test_a_label_stays_out_of_network_space(classes):
     y = pd.Series(classes).iloc[[0, 1, 1, 0]].reset_index(drop=True)
     frame = pd.DataFrame({"a": [0.5, 1.5, 2.5, 0.25], "y": y, "b": [1, 5, 5, 2]})
-    data = read(frame, label="y")
+    data = read(frame, label="y", keep=("y",))
     encoding = data.fit_encoding(np.arange(4))
     decoded = encoding.decode(encoding.encode(data.values))
     assert data.labels.tolist() == y.tolist()

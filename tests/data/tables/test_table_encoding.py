@@ -105,7 +105,7 @@ def test_a_poor_generator_is_corrected_to_each_marginal():
             "twin": 2 * size,
             "spiked": np.where(rng.random(n) < 0.1, 1.01, rng.lognormal(size=n).round(3)),
             "claims": np.where(rng.random(n) < 0.9, 0, rng.exponential(100, n)),
-            "gappy": np.where(rng.random(n) < 0.25, np.nan, size),
+            "gappy": np.where(rng.random(n) < 0.25, np.nan, 3 * size),
             "colour": rng.choice(["red", "green", "blue"], n, p=[0.7, 0.29, 0.01]),
         }
     )
@@ -166,7 +166,7 @@ def test_labels_are_ordered_by_what_goes_with_them():
 
 def test_only_the_given_rows_are_fitted():
     frame = pd.DataFrame({"x": [0.5, 1.5, 0.5, 99.5], "g": ["a", "b", "a", "held"]})
-    encoding = read_table(frame, TableOptions()).fit_encoding(np.arange(3))
+    encoding = read_table(frame, TableOptions(keep=("g",))).fit_encoding(np.arange(3))
     samples = encoding.decode(noise(encoding, 500))
     assert (samples["x"].max(), set(samples["g"])) == (1.5, {"a", "b"})
     assert encoding.encode(frame).isfinite().all()

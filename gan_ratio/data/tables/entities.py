@@ -1,0 +1,157 @@
+"""Columns that mark a person or another entity that has several rows.
+
+Three things give such a column away: its name, the look of its values, or attributes, which are
+other columns that stay the same within each of its values and together tell those values apart.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gan_ratio.data.tables import identifiers
+from gan_ratio.data.tables.columns import STAND_INS, Name, as_numbers, factorize, kind_of
+
+FEW, MANY = 5, 20  # distinct values: fewer are always a category, and more may well be entities
+_PAIRS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Entity:
+    name: Name
+    ids: np.ndarray  # for each row; -1 where it names no one
+    settles: list[Name]  # the columns that stay the same within an entity
+    sways: list[Name]  # those that often do
+    sure: bool  # otherwise it only has many values with few rows each
+
+
+def entity_ids(series: pd.Series) -> np.ndarray:
+    """A code for each row; -1 for gaps, stand-ins, and a filler such as 'unknown'."""
+    if kind_of(series) != "category":
+        codes, values = pd.factorize(series)
+        nobody = np.zeros(len(values), bool)
+    else:
+        codes, keys = factorize(series)
+        nobody = np.array(keys.astype(str).str.fullmatch(STAND_INS), bool)
+    counts = np.bincount(codes + 1)[1:]
+    if len(counts):
+        nobody |= counts > max(len(codes) / 5, 10 * np.median(counts))
+    return np.where(np.append(nobody, True)[codes], -1, codes)
+
+
+def find_entities(
+    table: dict[Name, pd.Series], group: Name | None, plain: Collection[Name]
+) -> list[Entity]:
+    """The best evidence first. `group` is known to be one, and the columns `plain` are not."""
+    codes = {name: pd.factorize(series)[0].astype(np.int32) for name, series in table.items()}
+    names = [name for name, each in codes.items() if each.max() + 1 < (each >= 0).sum()]
+    if not names:
+        return []
+    matrix, found = np.stack([codes[name] for name in names], axis=1), []
+    for name in names:
+        ids = codes[name] if name == group else entity_ids(table[name])
+        if name != group and (name in plain or identifiers.named_as_category(name)):
+            continue
+        if (agreement := _agreement(ids, matrix)) is None:
+            continue
+        settles, sways = (
+            [other for other, share in zip(names, agreement, strict=True) if share > least]
+            for least in (0.9, 0.25)
+        )
+        settles = [other for other in settles if other != name]
+        sure = name == group or _evident(name, ids, table, settles, plain)
+        if sure or (kind_of(table[name]) == "category" and _crowded(ids, bool(settles))):
+            found.append(Entity(name, ids, settles, sways, sure or bool(settles)))
+    return sorted(found, key=lambda each: _rank(each, group, table[each.name]), reverse=True)
+
+
+def is_code(name: Name, series: pd.Series) -> bool:
+    """Whether a column that marks entities is a label for them, and no quantity of theirs."""
+    if kind_of(series) == "category":
+        return True
+    x = np.unique(as_numbers(series.dropna())) if series.dtype.kind in "iuf" else np.array([0.5])
+    counted = np.median(np.diff(x)) == 1 and np.ptp(x) < 1.5 * len(x) if len(x) > 1 else False
+    return not (x % 1).any() and bool(counted or identifiers.named_as_entity(name, len(x)))
+
+
+def _rank(entity: Entity, group: Name | None, series: pd.Series) -> tuple[int, ...]:
+    code = is_code(entity.name, series)
+    return entity.name == group, entity.sure, code, len(entity.settles), entity.ids.max()
+
+
+def _agreement(ids: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+    """For each column, Cohen's kappa between two rows of one id. None if ids hardly repeat."""
+    rows = np.flatnonzero(ids >= 0)
+    first = np.zeros(ids.max() + 1, int)
+    first[ids[rows[::-1]]] = rows[::-1]
+    later = rows[first[ids[rows]] != rows]
+    if len(later) < max(3, len(rows) / 10):
+        return None
+    rng = np.random.default_rng(0)
+    later = rng.choice(later, min(len(later), _PAIRS), replace=False)
+    ours, theirs = matrix[later], matrix[first[ids[later]]]
+    both = (ours >= 0) & (theirs >= 0)
+    differ = ((ours != theirs) & both).sum(axis=0)
+    strangers = rng.permutation(theirs)
+    others = (ours >= 0) & (strangers >= 0)
+    chance = ((ours != strangers) & others).sum(axis=0) / others.sum(axis=0).clip(1)
+    expected = chance * both.sum(axis=0)
+    return np.where(expected >= 6, 1 - differ / expected.clip(1), 0)
+
+
+def _evident(
+    name: Name,
+    ids: np.ndarray,
+    table: dict[Name, pd.Series],
+    settles: list[Name],
+    plain: Collection[Name],
+) -> bool:
+    distinct, rows = np.unique(ids, return_index=True)
+    rows = rows[distinct >= 0]  # one for each entity
+    values, text = table[name].iloc[rows], kind_of(table[name]) == "category"
+    if text and identifiers.look_like_entities(values.astype(str)):
+        return True
+    code = is_code(name, values)
+    if len(rows) < FEW or (code and identifiers.named_as_entity(name, len(rows))):
+        return len(rows) >= FEW
+    categories = [each for each in settles if each in plain or identifiers.named_as_category(each)]
+    attributes = pd.DataFrame({each: table[each].iloc[rows].array for each in settles})
+    # A country's code or population tells countries apart, but the entity is still a country.
+    if categories == settles or (
+        not code and any(attributes[each].nunique() == len(rows) for each in categories)
+    ):
+        return False
+    if not text:
+        attributes = attributes.iloc[np.argsort(as_numbers(values))]
+        attributes = attributes[[each for each in settles if _unrelated(attributes[each])]]
+    if attributes.empty:
+        return False
+    if len(rows) < MANY:
+        return any(_is_measured(series, len(rows)) for _, series in attributes.items())
+    kinds = len(attributes.drop_duplicates())
+    return kinds > 2 / 3 * len(rows) or kinds > 2 * attributes.nunique().max()
+
+
+def _unrelated(series: pd.Series) -> bool:
+    """Whether neighbours differ as strangers do, unlike a formula of the number that sorts them."""
+    x = series.dropna()
+    if kind_of(x) == "category":
+        codes = pd.factorize(x)[0]
+        return (np.diff(codes) != 0).mean() > (codes != np.roll(codes, len(codes) // 2)).mean() / 2
+    ranks = pd.Series(as_numbers(x)).rank().to_numpy()
+    return np.square(np.diff(ranks)).mean() > ranks.var()
+
+
+def _is_measured(series: pd.Series, entities: int) -> bool:
+    """Whether it is a date or a long number that each entity has to itself."""
+    if kind_of(series) in ("category", "boolean") or series.nunique() < 0.9 * entities:
+        return False
+    return bool(np.ptp(as_numbers(series.dropna())) > 1000)
+
+
+def _crowded(ids: np.ndarray, settles: bool) -> bool:
+    counts = np.bincount(ids[ids >= 0])
+    return (counts > 1).sum() >= MANY and np.quantile(counts.repeat(counts), 0.75) <= (
+        20 if settles else 10
+    )
