@@ -122,6 +122,8 @@ def _evident(
         not code and any(attributes[each].nunique() == len(rows) for each in categories)
     ):
         return False
+    if not code and (ids >= 0).sum() < 1.8 * len(rows):  # quantities tie now and then by chance
+        return False
     if not text:
         attributes = attributes.iloc[np.argsort(as_numbers(values))]
         attributes = attributes[[each for each in settles if _unrelated(attributes[each])]]

@@ -29,7 +29,7 @@ _CATEGORY = re.compile(
     r"(^| )(country|nation(ality)?|state|province|region|county|district|city|town|area|language"
     r"|currency|department|dept|division|team|sector|industry|occupation|job( title)?|role"
     r"|education|category|class|type|kind|label|status|species|breed|genre|colou?r|brand|product"
-    r"|diagnosis|year|quarter|month|week|day|date|hour|age)( (name|id|code))?$"
+    r"|model|diagnosis|year|quarter|month|week|day|date|hour|age)( (name|id|code))?$"
 )
 _ID_VALUE = (
     r"[^@\s]+@[^@\s]+\.\w+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-f]{24,}"

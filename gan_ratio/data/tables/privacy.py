@@ -77,8 +77,10 @@ def _is_text(column: Column) -> bool:
 
 def _long_codes(series: pd.Series) -> bool:
     """Whether these could be telephone or account numbers."""
-    x = as_numbers(series.dropna())
-    return series.dtype.kind in "iuf" and not (x % 1).any() and (x >= 10**8).sum() > len(x) / 20
+    if series.dtype.kind not in "iuf" or not (series >= 10**8).any():
+        return False
+    x = np.unique(as_numbers(series.dropna()))
+    return not (x % 1).any() and (x >= 10**8).mean() > 0.8
 
 
 def _with_stand_ins(column: Column, series: pd.Series, records: list[np.ndarray]) -> Column:

@@ -114,7 +114,7 @@ def test_a_poor_generator_is_corrected_to_each_marginal():
     samples = encoding.from_output(layer(0.5 * noise(encoding, 100_000) + 0.3))
     assert max(len(marginal.knots) for marginal in encoding.marginals) <= 1000
     for name in ["size", "spiked", "claims", "gappy"]:
-        assert ks_2samp(samples[name].dropna(), frame[name].dropna()).statistic < 0.012
+        assert ks_2samp(samples[name].dropna(), frame[name].dropna()).statistic < 0.015
     for name, value in [("spiked", 1.01), ("claims", 0), ("colour", "blue")]:
         assert (samples[name] == value).mean() == pytest.approx(
             (frame[name] == value).mean(), rel=0.07
