@@ -12,6 +12,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
+from gan_ratio.core.errors import InputError
 from gan_ratio.core.modes import evaluating
 from gan_ratio.core.randomness import derive, seeded
 from gan_ratio.gan.batches import Batches
@@ -69,13 +70,18 @@ def alike(
     change: Callable[[Tensor], Tensor], x: Tensor, given: Tensor | None
 ) -> tuple[Tensor, Tensor | None]:
     """`change` on x and, where both are images, on its condition with the same random draws."""
-    if given is None or not x.ndim == given.ndim == 4:
+    if given is None or min(x.ndim, given.ndim) <= 2:
         return change(x), given
+    if given.ndim != x.ndim or not given.is_floating_point():
+        raise InputError(
+            f"a {given.dtype} condition of shape {tuple(given.shape)} cannot be augmented together "
+            "with the data; make it a float tensor with the data's axes, or turn augmentation off"
+        )
     seed = int(torch.randint(2**31, (), device="cpu"))
     with seeded(seed, x.device):
         x = change(x)
     with seeded(seed, x.device):
-        return x, change(given.to(x.dtype)).to(given.dtype)
+        return x, change(given)
 
 
 def outscores(a: Tensor, b: Tensor) -> Tensor:

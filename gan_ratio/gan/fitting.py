@@ -8,25 +8,22 @@ import pytorch_lightning as pl
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import derive
 from gan_ratio.gan.average import Average
-from gan_ratio.gan.logits import is_per_sample
-from gan_ratio.gan.passes import compiled
 from gan_ratio.gan.players import Players
 from gan_ratio.gan.rates import Rates, ends_epoch
+from gan_ratio.gan.turns import Turns
 
 if TYPE_CHECKING:
+    from gan_ratio.gan.module import GAN
     from gan_ratio.gan.pair import Pair
 
 
 class Fitting:
-    def __init__(self, gan: "Pair") -> None:
+    def __init__(self, gan: "GAN") -> None:
         recipe, self.trainer = gan.recipe, gan.trainer
         self.players, self.rates = Players(gan), Rates(gan)
         self.average = Average(gan.averaged, gan.generator, recipe.average, recipe.average_steps)
-        self.generator = compiled(gan.generator, recipe)
-        self.discriminator = compiled(gan.discriminator, recipe)
-        self.per_sample = is_per_sample(gan.discriminator)
+        self.turns = Turns(gan)
         self.seed = derive(gan.seed, gan.global_rank)
-        self.checked = False  # whether the discriminator's output has been looked at
         self._waiting: list[Any] = []
 
     def gather(self, batch: Any, batch_idx: int) -> list[Any]:
@@ -75,7 +72,7 @@ class TrainerSupport(pl.Callback):
     def on_train_epoch_end(self, trainer: pl.Trainer, gan: Any) -> None:
         # Lightning also calls this when `max_steps` cuts an epoch short.
         if ends_epoch(trainer, trainer.fit_loop.epoch_loop.batch_progress.current.ready - 1):
-            gan.fitting.rates.after_epoch()
+            gan.fitting.rates.after_epoch(plateaus=True)
 
     def on_train_end(self, trainer: pl.Trainer, gan: Any) -> None:
         gan.fitting.players.warn_of_unreached()

@@ -1,6 +1,7 @@
 """The readings that the training discriminator implies, and the check that all is finite."""
 
 from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,37 @@ from torch import Tensor
 from gan_ratio.core.errors import TrainingError
 from gan_ratio.gan.board import Board
 from gan_ratio.gan.objectives import Objective
+from gan_ratio.gan.players import Losses, total
 from gan_ratio.gan.transfer import Transfer
 from gan_ratio.ratio.plugin import missing_constant, plug_in
 
 _WINDOW = 16  # batches behind one reading
 _POINTS = 128  # at most, for each doubling of the step, so that event files stay small
-_TOTALS = {"loss_d": "loss/discriminator", "loss_g": "loss/generator"}
 NOT_FINITE = (
     "the {what} stopped being finite by step {step}. The likely cause is a learning rate that is "
     "too high (lr_g, lr_d), a penalty that is too weak (r1, r2), or NaN in the data or a network"
 )
+
+
+def outputs_of(logits: dict[str, Tensor], of_d: Losses, of_g: Losses) -> dict[str, Tensor]:
+    """A step's outputs. loss_d and loss_g are the objective's terms, or else the sums."""
+    outputs = dict(logits)
+    for key, own, losses in (("loss_d", "discriminator", of_d), ("loss_g", "generator", of_g)):
+        if losses:
+            outputs[key] = losses[own] if own in losses else total(losses)
+            outputs |= {f"{key}/{name}": loss for name, loss in losses.items() if name != own}
+    return outputs
+
+
+def loss_tags(outputs: Collection[str], logged: Collection[str] = ()) -> dict[str, str]:
+    """Each loss's name. Where both networks have a term of one name, the generator's keeps it."""
+    tags = {"loss_d": "discriminator", "loss_g": "generator"}
+    for key in outputs:
+        side, _, name = key.partition("/")
+        shared = f"loss_g/{name}" in outputs or f"loss/{name}_discriminator" in logged
+        if name:
+            tags[key] = f"{name}_discriminator" if side == "loss_d" and shared else name
+    return {key: tag for key, tag in tags.items() if key in outputs}
 
 
 class ImpliedReadings(pl.Callback):
@@ -51,7 +73,7 @@ class ImpliedReadings(pl.Callback):
         self.catch_up(wait=step == trainer.max_steps)
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        if self.window:
+        if self.latest:
             self._send(trainer)
         self.catch_up()
 
@@ -74,9 +96,8 @@ class ImpliedReadings(pl.Callback):
         step = board.step
         if not all(values.isfinite().all() for values in terms.values()):
             raise TrainingError(NOT_FINITE.format(what="loss", step=step))
-        means = {name: values.mean().item() for name, values in terms.items()}
-        scalars = {tag: means[name] for name, tag in _TOTALS.items() if name in means}
-        scalars |= {name: mean for name, mean in means.items() if name.startswith("loss/")}
+        tags = loss_tags(terms, self.history[-1] if self.history else ())
+        scalars = {f"loss/{tag}": terms[key].mean().item() for key, tag in tags.items()}
         real, fake = (
             self.objective.log_ratio(terms[name]) if name in terms else None
             for name in ("d_real", "d_fake")

@@ -87,7 +87,6 @@ class Pair(pl.LightningModule):
         self.fitting: Fitting | None = None
         self.d_updates = 0
         self.claimed: list[str] = []  # further parameters that the discriminator's loss trains
-        self.generator_names: set[str] = set()  # of its terms so far
         self.has_default_optimizers = False
         lipschitz, weight = self.objective.lipschitz, self.recipe.gradient_penalty
         self.gamma = 0.0 if lipschitz else None  # the default R1 and R2, set by the first batch
@@ -115,11 +114,12 @@ class Pair(pl.LightningModule):
         if recipe.path_length and not (self.latent_dim or self.latents):
             raise InputError("path_length needs latents; give a latent_dim of at least 1")
         taken = {"generator", "discriminator", "r1", "r2", "gradient_penalty", "generator_penalty"}
+        taken |= set(built_in_terms(recipe))
         for name, term in terms.items():
             if not isinstance(term, Term):
                 raise InputError(f"terms[{name!r}] must be a Term(), not {term!r}")
-            if name in taken or name in built_in_terms(recipe):
-                raise InputError(f"a built-in term is named {name!r}; give yours another name")
+            if name in taken or "." in name or hasattr(nn.ModuleDict, name):
+                raise InputError(f"a term cannot be named {name!r}; give it another name")
 
     def unpack(self, batch: Any) -> tuple[Tensor, Tensor | None]:
         """The data in a batch, and its condition or class codes if the model takes any."""
@@ -128,10 +128,9 @@ class Pair(pl.LightningModule):
             given = given.long().reshape(-1) if self.classes else as_dtype(given, self.generator)
         return as_dtype(real, self.discriminator), given
 
-    def logits(self, x: Tensor, given: Tensor | None = None, eager: bool = True) -> Logits:
+    def logits(self, x: Tensor, given: Tensor | None = None) -> Logits:
         """The discriminator's output, checked and in float32."""
-        network = self.discriminator if eager or not self.fitting else self.fitting.discriminator
-        return as_logits(network(*arguments(x, given)), len(x))
+        return as_logits(self.discriminator(*arguments(x, given)), len(x))
 
     def discriminate(self, x: Tensor, *given: Tensor) -> Tensor:
         """One logit for each sample, (N,): the mean, if there are patches or scales."""
@@ -200,14 +199,12 @@ class Pair(pl.LightningModule):
             "gamma": self.gamma,
             "d_updates": self.d_updates,
             "claimed": list(self.claimed),
-            "generator_names": sorted(self.generator_names),
             "objective": {self.recipe.objective: state_of(self.objective)},
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
         self.seed, self.gamma, self.d_updates = state["seed"], state["gamma"], state["d_updates"]
         self.claimed = list(state.get("claimed", ()))
-        self.generator_names = set(state.get("generator_names", ()))
         if saved := state.get("objective", {}).get(self.recipe.objective):
             device = self._trainer.strategy.root_device if self._trainer else self.device
             restore(self.objective, saved, device)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -19,7 +20,11 @@ def compiled(network: nn.Module, recipe: Recipe) -> Callable:
     """A second way into the same weights. `network` stays eager, and keeps its keys."""
     if not (recipe.compile or recipe.cuda_graphs):
         return network
-    return torch.compile(network, mode="reduce-overhead" if recipe.cuda_graphs else None)
+    if not recipe.cuda_graphs:
+        return torch.compile(network, dynamic=False)
+    replay = torch.compile(network, dynamic=False, mode="reduce-overhead")
+    # The next replay overwrites a graph's outputs, and logits are kept for several steps.
+    return lambda *inputs: apply_to_collection(replay(*inputs), Tensor, torch.clone)
 
 
 @contextmanager

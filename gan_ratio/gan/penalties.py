@@ -7,6 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrizations, parametrize
 
+from gan_ratio.gan.logits import pooled
+from gan_ratio.gan.step import Step
+
 
 def squared_gradients(d: list[Tensor], x: list[Tensor]) -> list[Tensor]:
     """|grad_x d|^2 for each sample of each x. R1 and R2 are half its mean."""
@@ -20,6 +23,30 @@ def wgan_penalty(discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: T
     between = (t * real + (1 - t) * fake).detach().requires_grad_()
     (squares,) = squared_gradients([discriminate(between)], [between])
     return ((squares + 1e-12).sqrt() - 1).square().mean()
+
+
+def r1_and_r2(step: Step) -> tuple[float, float]:
+    """Their weights at this update."""
+    gan, recipe = step.gan, step.gan.recipe
+    if (gan.d_updates - 1) % recipe.lazy or not step.training:
+        return 0.0, 0.0
+    r1, r2 = ((gan.gamma or 0.0) if each is None else each for each in (recipe.r1, recipe.r2))
+    return recipe.lazy * r1, recipe.lazy * r2
+
+
+def gradient_penalties(step: Step) -> dict[str, Tensor]:
+    """Those of R1, R2 and the WGAN penalty that are due, on the items as they were shown."""
+    gan, (real, given), fake, losses = step.gan, step.shown_real, step.shown_fake.x, {}
+    r1, r2 = r1_and_r2(step)
+    sides = [("r1", r1, step.d_real, real), ("r2", r2, step.d_fake, fake)]
+    if due := [side for side in sides if side[1]]:
+        squares = squared_gradients([pooled(d) for _, _, d, _ in due], [x for *_, x in due])
+        for (name, weight, *_), each in zip(due, squares, strict=True):
+            losses[name] = weight / 2 * each.mean()
+    if gan.wgan_weight and step.training:
+        gap = wgan_penalty(lambda x: pooled(gan.logits(x, given)), real, fake)
+        losses["gradient_penalty"] = gan.wgan_weight * gap
+    return losses
 
 
 def spacing(x: Tensor) -> float:
@@ -47,9 +74,21 @@ def natural_gamma(x: Tensor, rows: int = 10_000) -> float:
 
 
 def add_spectral_norm(network: nn.Module) -> None:
+    """To the linear and convolutional layers that train. It would wreck a frozen backbone."""
     for layer in list(network.modules()):
         linear = isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d | nn.Conv3d)
-        if linear and not parametrize.is_parametrized(layer):
-            if not layer.weight.any():  # type: ignore[operator]
-                layer.reset_parameters()  # type: ignore[operator]  # zero has no norm to divide by
-            parametrizations.spectral_norm(layer)
+        if not linear or parametrize.is_parametrized(layer):
+            continue
+        if not layer.weight.requires_grad:
+            layer.register_load_state_dict_pre_hook(_normalise_if_saved_so)
+            continue
+        if not layer.weight.any():  # type: ignore[operator]
+            layer.reset_parameters()  # type: ignore[operator]  # zero has no norm to divide by
+        parametrizations.spectral_norm(layer)
+
+
+def _normalise_if_saved_so(layer: nn.Module, state: dict, prefix: str, *_: object) -> None:
+    """Runs of format 1 normalised frozen layers too."""
+    saved_so = f"{prefix}parametrizations.weight.original" in state
+    if saved_so and not parametrize.is_parametrized(layer):
+        parametrizations.spectral_norm(layer)

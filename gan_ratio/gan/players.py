@@ -1,7 +1,7 @@
 """The two optimisers: which parameters each owns, and how it takes its turn."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from gan_ratio.core.adam import Adam
 from gan_ratio.core.errors import InputError
+from gan_ratio.gan.step import Step
 
 if TYPE_CHECKING:
     from gan_ratio.gan.pair import Pair
@@ -37,26 +38,27 @@ def default_optimizers(gan: "Pair") -> list[Optimizer]:
     ]
 
 
-def total(losses: Mapping[str, Any]) -> Tensor:
-    for name, loss in losses.items():
-        if not isinstance(loss, Tensor) or loss.ndim:
-            found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else repr(loss)
-            raise InputError(f"the loss {name!r} must be a scalar tensor, not {found}; take a mean")
-    if not losses:
-        raise InputError("a network has no loss; return at least one named term")
+def total(losses: Losses) -> Tensor:
     first, *rest = losses.values()
     return sum(rest, first)
 
 
-def named(losses: Mapping[str, Any], device: torch.device) -> Losses:
-    """What a user returned, as scalar tensors. None stands for no term at this step."""
-    return {name: _scalar(loss, device) for name, loss in losses.items() if loss is not None}
+def as_losses(returned: Any, device: torch.device) -> Losses:
+    """What a user's method returned, as scalar tensors. None stands for no term at this step."""
+    items = returned.items() if isinstance(returned, dict) else ()
+    losses = {name: _scalar(name, loss, device) for name, loss in items if loss is not None}
+    if not losses:
+        raise InputError('a losses method must return a dict of named terms, as in {"mine": loss}')
+    return losses
 
 
-def _scalar(loss: Any, device: torch.device) -> Any:
-    if isinstance(loss, Tensor):
-        return loss.reshape(()) if loss.ndim and loss.numel() == 1 else loss
-    return torch.full((), float(loss), device=device) if isinstance(loss, int | float) else loss
+def _scalar(name: str, loss: Any, device: torch.device) -> Tensor:
+    if isinstance(loss, Tensor) and loss.numel() == 1:
+        return loss.reshape(()) if loss.ndim else loss
+    if isinstance(loss, int | float):
+        return torch.full((), float(loss), device=device)
+    found = f"shape {tuple(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
+    raise InputError(f"the term {name!r} must be a scalar tensor, not {found}; take its mean")
 
 
 class Players:
@@ -91,12 +93,18 @@ class Players:
         self._own = [w for w in of_g if w not in claimed], of_d
         every = {*self.gan.parameters(), *of_g, *of_d} - {*self.gan.averaged.parameters()}
         self._others = [list(every - set(own)) for own in self._own]
-        self.share_weights = not set(of_d).isdisjoint(self.gan.generator.parameters())
+        foreign = {*of_d, *self._others[0]}
+        self._entangled = [w for w in self.gan.generator.parameters() if w in foreign]
 
-    def step_discriminator(self, losses: Iterable[Losses], count: int) -> Losses:
-        """`losses` gives the terms of `count` batches, each computed only as it is asked for."""
+    @property
+    def generator_is_apart(self) -> bool:
+        """False if the discriminator's turn may change it, or a part of it must be held still."""
+        return not any(w.requires_grad for w in self._entangled)
+
+    def step_discriminator(self, losses: Callable[[Step], Losses], steps: list[Step]) -> Losses:
+        """One update, on the mean of the losses over the steps. Returns each term's mean."""
         with self._turn(1):
-            found = self._backward(losses, count, 1)
+            found = self._backward(losses, steps, 1)
             reached = [name for name, w in self._open.items() if w.grad is not None]
             # Not through Lightning's wrapper, so that `global_step` counts generator updates alone.
             self.trainer.strategy.optimizer_step(self.optimizers[1], _nothing, self.gan)
@@ -106,9 +114,9 @@ class Players:
             self._sort()
         return found
 
-    def step_generator(self, losses: Iterable[Losses], count: int) -> Losses:
+    def step_generator(self, losses: Callable[[Step], Losses], steps: list[Step]) -> Losses:
         with self._turn(0):
-            found = self._backward(losses, count, 0)
+            found = self._backward(losses, steps, 0)
             self._counted.step()
         return found
 
@@ -136,16 +144,15 @@ class Players:
             for w in own:
                 w.grad = None
 
-    def _backward(self, batches: Iterable[Losses], count: int, player: int) -> Losses:
+    def _backward(self, losses: Callable[[Step], Losses], steps: list[Step], player: int) -> Losses:
         means: Losses = {}
-        for losses in batches:
-            losses = named(losses, self.gan.device)
-            if count > 1:
-                losses = {name: loss / count for name, loss in losses.items()}
-            loss = total(losses)
-            if loss.requires_grad:  # or the whole network is frozen for now
+        for step in steps:
+            terms = losses(step)
+            if len(steps) > 1:
+                terms = {name: loss / len(steps) for name, loss in terms.items()}
+            if (loss := total(terms)).requires_grad:  # or the whole network is frozen for now
                 self.gan.manual_backward(loss)
-            for name, loss in losses.items():
+            for name, loss in terms.items():
                 means[name] = means[name] + loss.detach() if name in means else loss.detach()
         trainer, own = self.trainer, self._own[player]
         for w in own if trainer.world_size > 1 else ():

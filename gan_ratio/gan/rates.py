@@ -76,9 +76,15 @@ class Rates:
             if config.interval == "step" or self._endless():
                 self._advance(config, self.trainer.global_step)
 
-    def after_epoch(self) -> None:
+    def after_batch(self, batch_idx: int) -> None:
+        # As in Lightning: before validation, so that a checkpoint saved there has the new rates.
+        if self.configs and ends_epoch(self.trainer, batch_idx):
+            self.after_epoch(plateaus=False)
+
+    def after_epoch(self, plateaus: bool) -> None:
         for config in self.configs:
-            if config.interval == "epoch" and not self._endless():
+            due = config.interval == "epoch" and not self._endless()
+            if due and isinstance(config.scheduler, ReduceLROnPlateau) == plateaus:
                 self._advance(config, self.trainer.current_epoch + 1)
 
     def _endless(self) -> bool:

@@ -16,7 +16,7 @@ def state_of(objective: Any) -> dict[str, Any]:
     """A module's parameters and buffers are left out, since the model's `state_dict` has them."""
     if hasattr(objective, "state_dict") and not isinstance(objective, nn.Module):
         return objective.state_dict()
-    state = {k: _plain(v) for k, v in vars(objective).items() if k not in _OF_ANY_MODULE}
+    state = {k: _saved(v) for k, v in vars(objective).items() if k not in _OF_ANY_MODULE}
     return {name: value for name, value in state.items() if value is not _CODE}
 
 
@@ -33,21 +33,30 @@ def restore(objective: Any, state: dict[str, Any], device: torch.device) -> None
             old.data.copy_(value)
         elif isinstance(old, deque):
             vars(objective)[name] = deque(value, old.maxlen)
+        elif isinstance(old, np.ndarray):
+            vars(objective)[name] = np.array(value, old.dtype)
         else:
-            vars(objective)[name] = np.array(value) if isinstance(old, np.ndarray) else value
+            vars(objective)[name] = value
+
+
+def _saved(value: Any) -> Any:
+    """`restore` can tell these kinds from the attribute that is there, but not inside a list."""
+    if isinstance(value, nn.Module):
+        return value.state_dict()
+    if isinstance(value, np.ndarray):
+        return _plain(value.tolist())
+    return _plain(list(value) if isinstance(value, deque) else value)
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return _plain(value.tolist())
+    if isinstance(value, np.generic):
+        return _plain(value.item())
     if isinstance(value, Tensor):
         return value.detach().clone()
-    if isinstance(value, nn.Module):
-        return value.state_dict()
     if type(value) is dict:
         items = _plain(list(value.items()))
         return items if items is _CODE else dict(items)
-    if type(value) in (list, tuple, deque):
+    if type(value) in (list, tuple):
         items = [_plain(each) for each in value]
         if any(each is _CODE for each in items):
             return _CODE

@@ -1,5 +1,6 @@
 """What the losses of one update are computed from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import torch
 from torch import Tensor
 
-from gan_ratio.gan.logits import Logits, halves
+from gan_ratio.gan.logits import Logits, as_logits, halves
+from gan_ratio.gan.passes import arguments
 
 if TYPE_CHECKING:
     from gan_ratio.gan.module import GAN
@@ -33,6 +35,7 @@ class Step:
         given: the condition or the class codes of both, or None.
         shown_real, shown_fake: what the discriminator is given.
         d_real, d_fake: its logits for them, computed when first asked for.
+        training: False in validation, where a term should leave its state alone.
     """
 
     gan: "GAN"
@@ -43,8 +46,10 @@ class Step:
     given: Tensor | None
     shown_real: Shown
     shown_fake: Shown
+    training: bool
+    network: Callable  # the discriminator, or its compiled form
+    graph: bool = False  # `fake` leads back to the generator
     together: bool = False  # one pass of the discriminator may take both sides
-    eager: bool = True  # a compiled network has no second derivative
 
     @property
     def number(self) -> int:
@@ -54,12 +59,12 @@ class Step:
     @cached_property
     def d_real(self) -> Logits:
         """Float32 logits: (N,), or a map of patches, or a list of these at several scales."""
-        return self._both[0] if self.together else self.gan.logits(*self.shown_real, self.eager)
+        return self._both[0] if self.together else self._logits(*self.shown_real)
 
     @cached_property
     def d_fake(self) -> Logits:
         """Like `d_real`."""
-        return self._both[1] if self.together else self.gan.logits(*self.shown_fake, self.eager)
+        return self._both[1] if self.together else self._logits(*self.shown_fake)
 
     def discriminate(self, x: Tensor) -> Logits:
         """The logits of other items under this step's condition, with no augmentation."""
@@ -69,4 +74,7 @@ class Step:
     def _both(self) -> tuple[Logits, Logits]:
         (real, of_real), (fake, of_fake) = self.shown_real, self.shown_fake
         given = None if of_real is None or of_fake is None else torch.cat([of_real, of_fake])
-        return halves(self.gan.logits(torch.cat([real, fake]), given, self.eager))
+        return halves(self._logits(torch.cat([real, fake]), given))
+
+    def _logits(self, x: Tensor, given: Tensor | None) -> Logits:
+        return as_logits(self.network(*arguments(x, given)), len(x))

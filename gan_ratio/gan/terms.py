@@ -19,7 +19,7 @@ class Term(nn.Module):
     """Adds to either network's loss, or to both. Its buffers and parameters are saved.
 
     Set `takes_gradients = True` to differentiate `step.d_real` or `step.d_fake` by the items, or
-    `step.fake` by `step.z`. Validation calls a term too, so change state only if `self.training`.
+    `step.fake` by `step.z`. Validation calls a term too, so change state only if `step.training`.
     """
 
     takes_gradients = False
@@ -57,7 +57,7 @@ class LeCam(_Weighted):
         self.register_buffer("means", torch.zeros(2))
 
     def discriminator_loss(self, step: Step) -> Tensor:
-        if self.training:
+        if step.training:
             now = torch.stack([pooled(step.d_real).mean(), pooled(step.d_fake).mean()])
             self.means.lerp_(now.detach().to(self.means.dtype), 1 - self.decay)
 
@@ -123,7 +123,7 @@ class PathLength(_Weighted):
         self.register_buffer("mean", torch.zeros(()))
 
     def generator_loss(self, step: Step) -> Tensor | None:
-        if step.number % self.lazy or not self.training:
+        if step.number % self.lazy or not step.training:
             return None
         generator: Any = step.gan.generator
         z, *given = (each[: max(len(step.z) // 2, 2)] for each in arguments(step.z, step.given))

@@ -84,6 +84,15 @@ def test_spectral_norm_is_one():
     assert torch.linalg.matrix_norm(layer.weight, 2).item() == pytest.approx(1, abs=0.02)
 
 
+def test_spectral_norm_spares_a_frozen_layer_unless_it_was_saved_normalised():
+    frozen, saved = nn.Linear(6, 4).requires_grad_(False), nn.Linear(6, 4)
+    weight = frozen.weight.clone()
+    add_spectral_norm(nn.Sequential(frozen, saved))
+    assert torch.equal(frozen.weight, weight)
+    frozen.load_state_dict(saved.state_dict())
+    assert torch.equal(frozen.eval().weight, saved.eval().weight)
+
+
 def test_default_penalty_follows_scale_and_size():
     x = torch.randn(256, 3)
     assert natural_gamma(1000 * x) == pytest.approx(1e6 * natural_gamma(x))
