@@ -102,6 +102,9 @@ class ArrayEncoding(Encoding):
     def feature_names(self) -> list[str]:
         return ["x" + "_".join(map(str, index)) for index in np.ndindex(self.item_shape)]
 
+    def input_layer(self) -> nn.Module:
+        return FromUnits(self)
+
     def output_layer(self, draw: Draw | None = None) -> nn.Module:
         return ToUnits(self)
 
@@ -129,6 +132,26 @@ class ArrayEncoding(Encoding):
     def from_state(cls, state: dict[str, Any]) -> Self:
         columns = {field.name: state[field.name].numpy(force=True) for field in fields(cls)[1:]}
         return cls(tuple(state["item_shape"]), **columns)
+
+
+class FromUnits(nn.Module):
+    """(N, ...) values to (N, D) network space."""
+
+    centre: Tensor
+    width: Tensor
+    heavy: Tensor
+    mean: Tensor
+    sd: Tensor
+
+    def __init__(self, encoding: ArrayEncoding) -> None:
+        super().__init__()
+        for name in ("centre", "width", "heavy", "mean", "sd"):
+            self.register_buffer(name, torch.tensor(getattr(encoding, name)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        u = (x.double().reshape(-1, len(self.centre)) - self.centre) / self.width
+        asinh = (u.abs() + (u * u + 1).sqrt()).log() * u.sign()  # ONNX has none in float64
+        return ((torch.where(self.heavy, asinh, u) - self.mean) / self.sd).float()
 
 
 class ToUnits(nn.Module):
@@ -165,7 +188,7 @@ class ToUnits(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         u = x.flatten(1).double() * self.sd + self.mean
         if self.any_heavy:
-            u = torch.where(self.heavy, u.sinh(), u)
+            u = torch.where(self.heavy, (u.exp() - (-u).exp()) / 2, u)  # ONNX has no float64 sinh
         x = u * self.width + self.centre
         x = (x.round() if self.whole else x).clamp(self.floor, self.ceiling)
         x = torch.where(self.constant, self.first, x.to(self.first.dtype))

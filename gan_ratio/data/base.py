@@ -41,6 +41,10 @@ class Encoding(ABC):
         """A batch of `encode`'s rows as float32 of about unit scale, on any device."""
         return stored
 
+    def input_layer(self) -> nn.Module:
+        """A tensor of values to network space, with no jitter, for an exported condition."""
+        raise NotImplementedError(f"a {self.kind} cannot be a condition")
+
     @abstractmethod
     def output_layer(self, draw: Draw | None = None) -> nn.Module:
         """As much of `decode` as tensor operations can do, which is what `torch.export` saves.

@@ -6,6 +6,7 @@ import numpy as np
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.data.array_files import IDX_NAME, read_idx, read_npy
+from gan_ratio.data.storage import hash_rows
 
 OWN_LABELS = ("auto", "folder")
 
@@ -30,6 +31,18 @@ def choose_labels(label: str | None, own: np.ndarray | None, n: int) -> np.ndarr
     if labels.dtype.kind not in "biuf" or not _whole(labels.astype(float)):
         raise InputError("the labels are not all classes; give whole numbers or text, none missing")
     return labels.astype(np.int64)
+
+
+def groups_from_file(name: str, n: int) -> np.ndarray:
+    """For data with no columns: a hash of each id in a .npy file."""
+    if not (path := Path(name).expanduser()).is_file() or path.suffix.lower() != ".npy":
+        raise InputError(
+            f"this data is not a table, so it has no column {name!r}; "
+            "give --group a .npy file with one id for each item"
+        )
+    if (ids := read_npy(path)).shape != (n,):
+        raise InputError(f"{name} has shape {ids.shape}; give one id for each of the {n:,} items")
+    return hash_rows([ids.astype("U64").view(np.uint32).reshape(n, -1)]).view(np.int64)
 
 
 def _from_file(path: Path) -> np.ndarray:

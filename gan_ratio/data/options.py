@@ -1,8 +1,9 @@
 """The settings that say how data is read."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypedDict
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import option
@@ -36,6 +37,29 @@ class ReadOptions(TableOptions):
     )
     npz_key: str | None = option(None, "The array to read from a .npz file that has several.")
     skip_unreadable: bool = option(False, "Leave out image files that cannot be read.")
+
+
+class ReadKeywords(TypedDict, total=False):
+    """The fields of `ReadOptions` as keywords, so that editors can offer them."""
+
+    delimiter: str | None
+    decimal: Literal["point", "comma"] | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
+    text_encoding: str | None
+    sheet: str | None
+    header_row: int | None
+    drop: Sequence[str]
+    keep: Sequence[str]
+    group: str | None
+    categorical: Sequence[str]
+    missing: Sequence[str]
+    size: int | str | None
+    label: str | None
+    kind: Literal["auto", "image", "array"]
+    value_range: Literal["unit", "signed", "byte"] | None
+    channel_axis: Literal["first", "last"] | None
+    npz_key: str | None
+    skip_unreadable: bool
 
 
 def parse_size(size: int | str | None) -> tuple[int, int] | None:

@@ -25,7 +25,7 @@ from gan_ratio.data.images.form import show
 from gan_ratio.data.images.from_array import read_pixels
 from gan_ratio.data.images.from_files import read_files, read_pictures
 from gan_ratio.data.images.listing import IMAGE_SUFFIXES
-from gan_ratio.data.labels import OWN_LABELS, choose_labels
+from gan_ratio.data.labels import OWN_LABELS, choose_labels, groups_from_file
 from gan_ratio.data.options import OWN_SIZE, ReadOptions
 from gan_ratio.data.tables.options import TABLE_SUFFIXES
 
@@ -45,7 +45,8 @@ def read(
     if isinstance(source, Data):
         return source
     if options.group and like is None and (options.kind == "array" or not is_table(source)):
-        raise InputError("--group names a column, but this data is not a table; leave it out")
+        data = read(source, replace(options, group=None), progress=progress)
+        return replace(data, groups=groups_from_file(options.group, len(data)))
     if isinstance(source, str | os.PathLike):
         try:
             if isinstance(source, os.PathLike) and os.path.exists(source):

@@ -3,6 +3,7 @@ import random
 import struct
 import subprocess
 import sys
+from pathlib import Path
 from urllib.error import URLError
 
 import numpy as np
@@ -15,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset, TensorDataset
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import build
 from gan_ratio.data import storage
-from gan_ratio.data.options import ReadOptions
+from gan_ratio.data.options import ReadKeywords, ReadOptions
 from gan_ratio.data.read import read
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 10), np.uint8)
@@ -156,6 +157,22 @@ def test_torchvision_sets_come_from_the_cache(tmp_path, monkeypatch):
         read("kmnist")
 
 
+@pytest.mark.parametrize("left", [0, 3, 10, 100])
+def test_a_download_that_was_cut_short_is_fetched_again(tmp_path, monkeypatch, left):
+    def fetch(url, download_root, filename, md5):
+        content = idx(PIXELS if "images" in filename else CLASSES)
+        Path(download_root, filename.removesuffix(".gz")).write_bytes(content)
+
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr("torchvision.datasets.mnist.download_and_extract_archive", fetch)
+    read("mnist")
+    cached = tmp_path / "datasets/MNIST/raw/train-images-idx3-ubyte"
+    cached.write_bytes(idx(PIXELS)[:left])
+    np.testing.assert_array_equal(read("mnist").values[..., 0], PIXELS)
+    assert cached.read_bytes() == idx(PIXELS)
+    assert [path.name for path in (tmp_path / "datasets").iterdir()] == ["MNIST"]
+
+
 @pytest.mark.parametrize(
     "dataset",
     [
@@ -173,6 +190,10 @@ def test_datasets_of_pairs(dataset):
 @pytest.mark.parametrize("make", [lambda i: [i, 2], lambda i: (np.array([i, 2]),)])
 def test_datasets_of_rows(make):
     assert read(Made(make)).values.tolist() == [[i, 2] for i in range(6)]
+
+
+def test_every_option_is_a_typed_keyword():
+    assert list(ReadKeywords.__annotations__) == list(vars(ReadOptions()))
 
 
 def test_bad_datasets():

@@ -12,12 +12,14 @@ MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 GREY_MODES = ("1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 # Named, so that a misnamed file never reaches a plug-in that runs a program (EPS does).
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
+SAMPLE_MARK = ("Software", "gan_ratio")
 
 
 class Header(NamedTuple):
     size: Size
     channels: int  # at most; the pixels may turn out to be grey or opaque
     animated: bool
+    sampled: bool  # by one of our own generators
 
 
 def enable_heic(example: str) -> None:
@@ -50,7 +52,7 @@ def read_header(file: IO[bytes], formats: list[str]) -> Header:
     # A phone's JPEG often has a second frame, which is only a preview or a depth map.
     animated = image.format != "MPO" and getattr(image, "is_animated", False)
     count = 4 if image.has_transparency_data else 1 if image.mode in GREY_MODES else 3
-    return Header(size, count, animated)
+    return Header(size, count, animated, image.info.get(SAMPLE_MARK[0]) == SAMPLE_MARK[1])
 
 
 def decode(file: IO[bytes], formats: list[str], size: Size | None) -> Image.Image:

@@ -14,11 +14,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from torch import Tensor, nn
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Draw, Encoding
 from gan_ratio.data.images import channels
+from gan_ratio.data.images.decoding import SAMPLE_MARK
 from gan_ratio.data.images.form import Form
 from gan_ratio.data.images.grid import grid
 from gan_ratio.data.storage import allocate, chunks, write_npy
@@ -77,6 +79,9 @@ class ImageEncoding(Encoding):
     def feature_names(self) -> list[str]:
         return []
 
+    def input_layer(self) -> nn.Module:
+        return FromPixels()
+
     def output_layer(self, draw: Draw | None = None) -> nn.Module:
         return ToPixels()
 
@@ -90,12 +95,12 @@ class ImageEncoding(Encoding):
             most = MAX_GRID_PIXELS // (self.form.size[0] * self.form.size[1])
             if n > most:
                 raise InputError(f"a grid holds {most:,} such images; save to .npy or a folder")
-            Image.fromarray(_squeeze(grid(np.concatenate(list(batches))))).save(out)
+            _save(grid(np.concatenate(list(batches))), out)
         elif not suffix:
             out.mkdir()
             digits = max(5, len(str(n - 1)))
             for i, pixels in enumerate(chain.from_iterable(batches)):
-                Image.fromarray(_squeeze(pixels)).save(out / f"{i:0{digits}}.png")
+                _save(pixels, out / f"{i:0{digits}}.png")
         else:
             raise InputError(
                 f"images cannot be saved as {out.suffix}; end --out in .npy, in .png for a grid, "
@@ -113,6 +118,16 @@ class ImageEncoding(Encoding):
         return cls(Form(**fields))
 
 
+class FromPixels(nn.Module):
+    """(N, H, W, C) uint8 to (N, C, H, W) network space."""
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        x = pixels.permute(0, 3, 1, 2).float()
+        if x.shape[1] == 4:
+            x = torch.cat([x[:, :3] * (x[:, 3:] / 255), x[:, 3:]], dim=1)
+        return x / 127.5 - 1
+
+
 class ToPixels(nn.Module):
     """(N, C, H, W) network output to (N, H, W, C) uint8."""
 
@@ -125,6 +140,13 @@ class ToPixels(nn.Module):
                 levels[..., channel].mul_(gain)
             levels.clamp_(max=255)
         return levels.round_().to(torch.uint8).contiguous()
+
+
+def _save(pixels: np.ndarray, path: Path) -> None:
+    """With a mark, so that a sample saved among the data is not taken for data."""
+    mark = PngInfo()
+    mark.add_text(*SAMPLE_MARK)
+    Image.fromarray(_squeeze(pixels)).save(path, pnginfo=mark)
 
 
 def _squeeze(pixels: np.ndarray) -> np.ndarray:

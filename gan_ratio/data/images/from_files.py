@@ -24,6 +24,7 @@ WORKERS = min(8, os.cpu_count() or 1)
 FILES_PER_TASK = 128
 
 Failures = dict[str, str]  # file name to reason
+Headers = dict[str, decoding.Header]
 
 
 def read_files(path: Path, options: ReadOptions, like: Form | None, progress: bool) -> ImageData:
@@ -32,9 +33,11 @@ def read_files(path: Path, options: ReadOptions, like: Form | None, progress: bo
         # Pillow warns of odd metadata, and of sizes that are checked here.
         warnings.filterwarnings("ignore", module="PIL")
         asked = _asked_size(options, like)
+        headers = _read_headers(listing, failed, progress)
+        if like is None:
+            listing, headers = _without_samples(listing, headers)
         own = folder_labels(listing.names) if options.label in OWN_LABELS else None
         labels = choose_labels(options.label, own, len(listing.names))
-        headers = _read_headers(listing, failed, progress)
         if not headers or (failed and not options.skip_unreadable):
             # Name all the bad files at once, but only those found quickly if decoding is slow.
             if headers and sum(h.size[0] * h.size[1] for h in headers.values()) < 10**8:
@@ -78,7 +81,7 @@ def _asked_size(options: ReadOptions, like: Form | None) -> Size | None:
     return like.size if like else parse_size(options.size)
 
 
-def _read_headers(listing: Listing, failed: Failures, progress: bool) -> dict[str, decoding.Header]:
+def _read_headers(listing: Listing, failed: Failures, progress: bool) -> Headers:
     if heic := next((name for name in listing.names if name.lower().endswith(HEIC_SUFFIXES)), None):
         decoding.enable_heic(heic)
     formats, headers = decoding.formats(), {}
@@ -91,6 +94,17 @@ def _read_headers(listing: Listing, failed: Failures, progress: bool) -> dict[st
         except Exception as error:  # decoders raise many types, and all mean the same here
             failed[name] = _reason(error)
     return headers
+
+
+def _without_samples(listing: Listing, headers: Headers) -> tuple[Listing, Headers]:
+    """Samples that were saved among other images are no data. A folder of them alone is."""
+    real = {name: header for name, header in headers.items() if not header.sampled}
+    samples = headers.keys() - real.keys()
+    if not (real and samples):
+        return listing, headers
+    note = f"Left out {len(samples):,} files of generated samples, such as {min(samples)}."
+    names = [name for name in listing.names if name not in samples]
+    return replace(listing, names=names, notes=[*listing.notes, note]), real
 
 
 def _decode_all(

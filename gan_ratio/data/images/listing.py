@@ -2,7 +2,7 @@
 
 import os
 import zipfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ IMAGE_SUFFIXES = (
     *(".gif", ".avif", ".ppm", ".pgm", ".pbm", *HEIC_SUFFIXES),
 )
 CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+RUN_MARKS = ({".gan_ratio.lock"}, {"checkpoint.pt", "held_out.json"})  # either makes a folder a run
 MAX_MEMBER_BYTES = 2 * 10**9
 
 
@@ -55,8 +56,7 @@ def _members(path: Path, archive: zipfile.ZipFile) -> list[str]:
                 f"{member.filename} in {path} unpacks to {member.file_size / 1e9:.1f} GB, past "
                 f"the limit of {MAX_MEMBER_BYTES / 1e9:.0f} GB for one image; remove it"
             )
-    names = (member.filename for member in members)
-    return [name for name in names if not any(map(_clutter, name.split("/")))]
+    return [member.filename for member in members]
 
 
 def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -65,12 +65,10 @@ def _walk(folder: Path, prefix: str = "", above: tuple[Path, ...] = ()) -> Itera
         return
     with os.scandir(folder) as entries:
         for entry in entries:
-            if _clutter(entry.name):
-                continue
-            if entry.is_dir():
-                yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, real))
-            else:
+            if not entry.is_dir():
                 yield prefix + entry.name
+            elif not _clutter(entry.name):
+                yield from _walk(Path(entry), f"{prefix}{entry.name}/", (*above, real))
 
 
 def _clutter(name: str) -> bool:
@@ -81,7 +79,18 @@ def _suffix(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
+def _runs(files: list[str]) -> tuple[str, ...]:
+    """The subfolders that hold a run, each with its closing slash."""
+    marks, wanted = defaultdict(set), set.union(*RUN_MARKS)
+    for folder, _, name in (file.rpartition("/") for file in files):
+        if folder and name in wanted:
+            marks[f"{folder}/"].add(name)
+    return tuple(sorted(folder for folder in marks if any(m <= marks[folder] for m in RUN_MARKS)))
+
+
 def _sift(path: Path, files: list[str], opener: Callable[[str], IO[bytes]]) -> Listing:
+    runs = _runs(files)
+    files = [f for f in files if not (f.startswith(runs) or any(map(_clutter, f.split("/"))))]
     names = sorted(name for name in files if _suffix(name) in IMAGE_SUFFIXES)
     others = sorted(name for name in files if _suffix(name) not in IMAGE_SUFFIXES)
     if not names:
@@ -89,7 +98,8 @@ def _sift(path: Path, files: list[str], opener: Callable[[str], IO[bytes]]) -> L
         raise InputError(f"{path} holds no images (PNG, JPEG, WebP, TIFF, BMP); {fix}")
     counts = Counter(_suffix(name) or "without a suffix" for name in others)
     passed = ", ".join(f"{count:,} {suffix}" for suffix, count in counts.most_common())
-    return Listing(names, opener, [f"Passed over other files: {passed}."] if others else [])
+    notes = [f"Passed over other files: {passed}."] if others else []
+    return Listing(names, opener, notes + [f"Passed over {run}, which is a run." for run in runs])
 
 
 def folder_labels(names: list[str]) -> np.ndarray:

@@ -24,6 +24,8 @@ class TableOptions:
     keep: tuple[str, ...] = option(
         (), "Columns whose real values may be used, although they look personal."
     )
-    group: str | None = option(None, "The column that says which rows belong together.")
+    group: str | None = option(
+        None, "The column, or a .npy file of ids, that says which rows belong together."
+    )
     categorical: tuple[str, ...] = option((), "Columns to treat as categories, whatever they hold.")
     missing: tuple[str, ...] = option((), "More cell values that mean missing, such as -999.")
