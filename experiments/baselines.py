@@ -43,12 +43,16 @@ def dcgan_pair(width, shape=(1, 28, 28), latent=100):
 
 
 class PlainGAN(pl.LightningModule):
-    """Two toggled Adam optimisers and logged losses, as Lightning's tutorial teaches."""
+    """Two toggled Adam optimisers and logged losses, as Lightning's tutorial teaches.
 
-    def __init__(self, generator, discriminator, latent):
+    With `gamma`, R1 and R2 are added at every `lazy`th step, from the logits that it already has.
+    """
+
+    def __init__(self, generator, discriminator, latent, gamma=0.0, lazy=8, fused=None):
         super().__init__()
         self.automatic_optimization = False
         self.generator, self.discriminator, self.latent = generator, discriminator, latent
+        self.gamma, self.lazy, self.fused = gamma, lazy, fused
 
     def update(self, optimizer, name, loss_of):
         self.toggle_optimizer(optimizer)
@@ -59,22 +63,30 @@ class PlainGAN(pl.LightningModule):
         optimizer.zero_grad()
         self.untoggle_optimizer(optimizer)
 
-    def judged(self, x, target):
-        logit = self.discriminator(x)
-        return F.binary_cross_entropy_with_logits(logit, torch.full_like(logit, target))
+    def judged(self, x, target, penalise=False):
+        logit = self.discriminator(x.requires_grad_() if penalise else x)
+        loss = F.binary_cross_entropy_with_logits(logit, torch.full_like(logit, target))
+        if not penalise:
+            return loss
+        (slope,) = torch.autograd.grad(logit.sum(), x, create_graph=True)
+        return loss + self.lazy * self.gamma / 2 * slope.square().flatten(1).sum(1).mean()
 
-    def training_step(self, batch):
+    def training_step(self, batch, index):
         (real,), (optimizer_g, optimizer_d) = batch, self.optimizers()
+        penalise = self.gamma > 0 and index % self.lazy == 0
 
         def generator_loss():
             self.fake = self.generator(torch.randn(len(real), self.latent, device=real.device))
             return self.judged(self.fake, 1)
 
+        def discriminator_loss():
+            return self.judged(real, 1, penalise) + self.judged(self.fake.detach(), 0, penalise)
+
         self.update(optimizer_g, "g_loss", generator_loss)
-        self.update(
-            optimizer_d, "d_loss", lambda: self.judged(real, 1) + self.judged(self.fake.detach(), 0)
-        )
+        self.update(optimizer_d, "d_loss", discriminator_loss)
 
     def configure_optimizers(self):
-        networks = (self.generator, self.discriminator)
-        return [torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in networks]
+        return [
+            torch.optim.Adam(network.parameters(), 2e-4, (0.5, 0.999), fused=self.fused)
+            for network in (self.generator, self.discriminator)
+        ]
