@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from gan_ratio.demo.uniform_vs_gaussian import UniformVsGaussian as UniformVsGaussian
     from gan_ratio.gan.module import GAN as GAN
     from gan_ratio.gan.objectives import Objective as Objective
+    from gan_ratio.gan.step import Step as Step
+    from gan_ratio.gan.terms import Term as Term
     from gan_ratio.measure.probe import Probe as Probe
     from gan_ratio.monitor.monitor import RatioMonitor as RatioMonitor
     from gan_ratio.ratio.estimate import Estimate as Estimate
@@ -29,6 +31,8 @@ _HOMES = {
     "Probe": "measure.probe",
     "RatioMonitor": "monitor.monitor",
     "Run": "runs.run",
+    "Step": "gan.step",
+    "Term": "gan.terms",
     "TrainingError": "core.errors",
     "UniformVsGaussian": "demo.uniform_vs_gaussian",
     "compare": "report.compare",
