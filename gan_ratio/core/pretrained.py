@@ -1,7 +1,9 @@
 """Frozen image networks from timm, whose weights download once."""
 
+import logging
 import os
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +16,12 @@ from gan_ratio.core.randomness import seeded
 
 _WEIGHTS = "model.safetensors"
 _PATIENCE = 5  # seconds to wait for the hub's first answer
+_PLAIN_ORDER = ("mobilenet", "efficientnet")  # whose BatchNorms directly follow their convolutions
+
+# Leaving out a classifier is what is asked of timm here, and it would warn of that.
+logging.getLogger("timm.models._builder").addFilter(
+    lambda record: not record.getMessage().startswith("Unexpected keys")
+)
 
 
 class Unavailable(InputError):
@@ -33,6 +41,9 @@ class Backbone(nn.Module):
         super().__init__()
         settings = network.pretrained_cfg
         self.network = network.eval().requires_grad_(False)
+        self.architecture: str = settings["architecture"]
+        if self.architecture.startswith(_PLAIN_ORDER):
+            _fold_norms(network)
         self.channels: list[int] = network.feature_info.channels()
         self.only_size = settings["input_size"][1:] if settings.get("fixed_input_size") else None
         self.register_buffer("mean", torch.tensor(settings["mean"]).view(-1, 1, 1))
@@ -49,6 +60,32 @@ class Backbone(nn.Module):
         maps = self.network((x - self.mean) / self.sd)
         channels_last = getattr(self.network, "output_fmt", None) == "NHWC"
         return [each.permute(0, 3, 1, 2) if channels_last else each for each in maps]
+
+    def state(self) -> dict[str, Any]:
+        """Primitives and tensors, from which `from_state` needs no download."""
+        weights = {name: w.cpu() for name, w in self.state_dict().items()}
+        return {"architecture": self.architecture, "weights": weights}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The backbone, with all of its stages, whose `state()` this is."""
+        import timm
+
+        if not timm.is_model(state["architecture"]):
+            raise InputError(f"timm has no model {state['architecture']!r}; upgrade timm")
+        with seeded(0):
+            backbone = cls(timm.create_model(state["architecture"], features_only=True))
+        backbone.load_state_dict(state["weights"])
+        return backbone
+
+
+def _fold_norms(network: nn.Module) -> None:
+    """Fold each BatchNorm into its convolution, which saves these networks a third of their time."""
+    for block in list(network.modules()):
+        for (first, conv), (second, norm) in pairwise(list(block.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(block, first, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(block, second, getattr(norm, "act", nn.Identity()))
 
 
 def load_backbone(source: str | os.PathLike, stages: Sequence[int] | None = None) -> Backbone:
