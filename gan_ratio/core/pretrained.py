@@ -80,7 +80,7 @@ class Backbone(nn.Module):
 
 
 def _fold_norms(network: nn.Module) -> None:
-    """Fold each BatchNorm into its convolution, which saves these networks a third of their time."""
+    """Fold each BatchNorm into its convolution, which saves a third of the time."""
     for block in list(network.modules()):
         for (first, conv), (second, norm) in pairwise(list(block.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):

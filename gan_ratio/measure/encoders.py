@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.pretrained import Backbone, Unavailable, load_backbone
 from gan_ratio.core.randomness import CPU
-from gan_ratio.data.storage import hash_rows
+from gan_ratio.data.storage import chunks, hash_rows
 from gan_ratio.measure import pixels
 from gan_ratio.ratio.critics.ridge import Blocks
 
@@ -25,6 +25,11 @@ DEFAULTS = ("mobilenetv3_large_100", "efficientnet_b0")  # the second if trainin
 # and tells one kind of object from another far better.
 COARSE, FINE = 64, 128
 _MOST_KEPT = 30_000  # images whose features are remembered, at about 8 kB each
+
+
+def side_for(quick: bool, budget: int | None) -> int:
+    """The finer side is for thorough readings, after a run that is long enough to pay for it."""
+    return COARSE if quick or (budget is not None and budget < 5_000_000) else FINE
 
 
 class Encoder:
@@ -38,7 +43,8 @@ class Encoder:
         self, images: np.ndarray, side: int, device: torch.device = CPU, keep: bool = False
     ) -> Blocks:
         """The features of uint8 (N, H, W, C) images. Equal images get exactly equal rows."""
-        keys = [(side, images.shape[1:], each) for each in hash_rows(images[:, None]).tolist()]
+        hashes = hash_rows(images[part] for part in chunks(images)).tolist()
+        keys = [(side, images.shape[1:], each) for each in hashes]
         new = {key: row for row, key in enumerate(keys) if key not in self._kept}
         found: dict[tuple, Blocks] = {}
         if new:
@@ -62,7 +68,9 @@ class Encoder:
             return blocks
         out = self.network(self._input(x, side))
         maps = out if isinstance(out, list | tuple) else [out]
-        if not all(torch.is_tensor(each) and each.ndim > 1 and len(each) == len(x) for each in maps):
+        if not all(
+            torch.is_tensor(each) and each.ndim > 1 and len(each) == len(x) for each in maps
+        ):
             raise InputError(
                 f"the encoder {self.name} must give features for each image: a tensor of shape "
                 "(N, D) or (N, C, H, W), or a list of them"

@@ -1,79 +1,114 @@
-"""Bring two data sets to the one space in which a critic compares them."""
+"""What critics see of an item x and of its condition c.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+Real and generated items share their conditions, so the ratio of p(x, c) to q(x, c) is that of
+p(x|c) to q(x|c). A critic of [c, x] therefore reads the conditional ratio.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 
-from gan_ratio.core.errors import InputError
-from gan_ratio.core.modes import evaluating
+from gan_ratio.core.randomness import CPU
 from gan_ratio.data.base import Data, Encoding, Values
-from gan_ratio.data.options import ReadOptions
-from gan_ratio.data.read import read
+from gan_ratio.measure import pixels
+from gan_ratio.measure.encoders import COARSE, Encoder, in_batches
+from gan_ratio.measure.own_features import OwnFeatures
+from gan_ratio.measure.profiles import profile_of
+from gan_ratio.ratio.critics.ridge import Blocks, View
 
-Encoder = Callable[[Any], Any]
-_BATCH = 256
+_PIXELS = ("texture", "thumbnail", "layout")
+_CONTENT = ("encoder", "thumbnail", "data")
+_GIVEN = ("given", "given encoder", "given thumbnail")
+QUICK_VIEWS: list[View] = [
+    ("linear", ["encoder"]),
+    ("linear", _PIXELS),
+    ("linear", ["layout"]),
+    ("linear", ["agreement"]),
+    ("quadratic", ["data"]),
+    ("link", [*_GIVEN, *_CONTENT]),
+    ("link", [*_GIVEN, "thumbnail", "layout"]),
+]
+THOROUGH_VIEWS: list[View] = [
+    *QUICK_VIEWS,
+    ("quadratic", ["layout"]),
+    ("kernel", ["encoder"]),
+    ("kernel", ["texture"]),
+    ("kernel", ["thumbnail", "layout", "data"]),
+]
+
+
+def shows_pictures(data: Data | Encoding | None) -> bool:
+    """Whether there is such data, and it holds images."""
+    return data is not None and profile_of(data.kind).pictures
+
+
+def count_classes(given: Data | None, most: int) -> int:
+    """How many classes a condition names, if it is one column of codes under `most`; else 0."""
+    if given is None or given.values.dtype.kind not in "iu" or given.values[0].size > 1:
+        return 0
+    low, high = int(given.values.min()), int(given.values.max())
+    return high + 1 if low >= 0 and 2 <= high < most else 0
 
 
 @dataclass(frozen=True)
 class Space:
-    """The data's own features, or an encoder's."""
+    """Turns values and their conditions into named blocks of features."""
 
-    first: Data
     encoding: Encoding
-    options: ReadOptions
-    encoder: Encoder | None = None
-    device: torch.device | None = None  # of the user's tensor; a plain function then gets tensors
+    encoder: Encoder | None = None  # of the images on either side; without it, they stay pixels
+    side: int = COARSE
+    device: torch.device = CPU
+    own: OwnFeatures | None = None
     # Fitted on other rows. A table's residuals lay bare the thin relations that critics miss.
     fitted: Encoding | None = None
+    classes: int = 0  # a condition that names one of so many gets a column for each
 
     @property
     def name(self) -> str:
-        if self.encoder is None:
-            return "data"
-        return f"features of {getattr(self.encoder, '__name__', type(self.encoder).__name__)}"
+        """As a result's `space` gives it."""
+        return "data" if self.own is None else f"features of {self.own.name}"
 
-    @property
-    def feature_names(self) -> list[str]:
-        return self.encoding.feature_names + getattr(self.fitted, "coordinate_names", [])
+    def column_names(self, width: int) -> list[str]:
+        """The table's column behind each of the `width` features; the rest are the condition's."""
+        names = self.encoding.feature_names + getattr(self.fitted, "coordinate_names", [])
+        return ["(given)"] * (width - len(names)) + names
 
-    def __call__(self, source: Any) -> np.ndarray:
-        return self.of(read(source, replace(self.options, label=None), like=self.first).values)
-
-    def of(self, values: Values) -> np.ndarray:
+    def plain(self, values: Values) -> np.ndarray:
+        """The items alone, with no encoder but the user's own: float64 rows, or uint8 images."""
+        if self.own is not None:
+            return self.own(values, self.encoding)
         if self.fitted is not None:
             return np.c_[self.encoding.features(values), self.fitted.encode(values, jitter=False)]
-        if self.encoder is None:
-            return self.encoding.features(values)
-        parts = [self._encode(values[i : i + _BATCH]) for i in range(0, len(values), _BATCH)]
-        features = np.concatenate(parts)
-        if len(features) != len(values) or not np.isfinite(features).all():
-            raise InputError(
-                f"the encoder must give one row of finite features for each sample; for "
-                f"{len(values)} it gave {len(features)}, or NaN or infinity"
-            )
-        return features
+        return self.encoding.features(values)
 
-    @torch.no_grad()
-    def _encode(self, values: Values) -> np.ndarray:
-        encoder, given = self.encoder, self.encoding.present(values)
-        assert encoder is not None
-        if isinstance(encoder, nn.Module):
-            with evaluating(encoder):
-                weight = next(encoder.parameters(), torch.empty(0, device=self.device))
-                out = encoder(self._for_module(values, given).to(weight))
+    def blocks(self, values: Values, given: Data | None = None, keep: bool = False) -> Blocks:
+        """The condition's blocks and then the items'. `keep` has the encoder remember the items."""
+        x = self.plain(values)
+        if x.ndim == 4 and self.encoder:
+            own = self.encoder(x, self.side, self.device, keep)
         else:
-            out = encoder(torch.tensor(given, device=self.device) if self.device else given)
-        out = out.cpu().double() if isinstance(out, torch.Tensor) else out
-        return np.asarray(out, dtype=float).reshape(len(out), -1)
+            own = {"data": x}
+        if given is None:
+            return own
+        c = given.shared_encoding(given).features(given.values)
+        if c.ndim == 2:
+            return {"given": 1.0 * (c == np.arange(self.classes)) if self.classes else c} | own
+        assert self.encoder is not None
+        seen = self.encoder(c, self.side, self.device, keep=True)
+        own = {f"given {name}": seen[name] for name in _CONTENT if name in seen} | own
+        if x.ndim == 4:
+            own |= in_batches(
+                lambda *two: {"agreement": pixels.agreement(*two)}, [x, c], self.device
+            )
+        return own
 
-    def _for_module(self, values: Values, given: Any) -> torch.Tensor:
-        """Float images keep their range, and bytes become [0, 1]; channels come first."""
-        if self.first.kind == "image":
-            x = torch.tensor(self.encoding.features(values)).permute(0, 3, 1, 2) / 255
-            black, white = self.first.form.value_range if given.dtype.kind == "f" else (0, 1)  # type: ignore[attr-defined]
-            return black + (white - black) * x
-        return torch.tensor(self.encoding.features(values) if self.first.kind == "table" else given)
+    def rows(self, blocks: Blocks) -> np.ndarray:
+        """The blocks side by side."""
+        if len(blocks) == 1:
+            return next(iter(blocks.values()))
+        return np.hstack(list(blocks.values()), dtype=np.float32 if self.encoder else float)
+
+    def of(self, values: Values, given: Data | None = None) -> np.ndarray:
+        """One row for each item, as the estimator takes them."""
+        return self.rows(self.blocks(values, given))

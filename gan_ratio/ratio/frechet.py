@@ -5,8 +5,14 @@ import numpy as np
 
 def frechet_distance(p: np.ndarray, q: np.ndarray) -> float:
     """|m_p - m_q|^2 + tr(S_p + S_q - 2 (S_p S_q)^(1/2)), for rows p and q."""
-    s_p, s_q = (np.atleast_2d(np.cov(side.T)) for side in (p, q))
-    values, vectors = np.linalg.eigh(s_p)
-    root = vectors * np.sqrt(values.clip(0))
-    shared = np.sqrt(np.linalg.eigvalsh(root.T @ s_q @ root).clip(0)).sum()
-    return float(max(np.square(p.mean(0) - q.mean(0)).sum() + np.trace(s_p + s_q) - 2 * shared, 0))
+    p, q = (np.asarray(side, dtype=float).reshape(len(side), -1) for side in (p, q))
+    a, b = _root(p), _root(q)
+    shared = np.linalg.svd(a @ b.T, compute_uv=False).sum()
+    spreads = np.square(a).sum() + np.square(b).sum() - 2 * shared
+    return float(max(np.square(p.mean(0) - q.mean(0)).sum() + spreads, 0))
+
+
+def _root(x: np.ndarray) -> np.ndarray:
+    """R with R'R the covariance, and as few rows as x has rows or columns."""
+    centred = (x - x.mean(0)) / np.sqrt(len(x) - 1)
+    return np.linalg.qr(centred, mode="r") if len(x) > x.shape[1] else centred

@@ -23,7 +23,7 @@ class Memorising:
 
     @classmethod
     def of(cls, samples: Tensor, training: Tensor, held_out: Tensor) -> "Memorising":
-        """All are (N, D) rows in one space."""
+        """All are (N, D) rows in one space. Samples may be (N, V, D), in V variants each."""
         # Shuffled, so that ties favour neither side.
         order = torch.from_numpy(
             np.random.default_rng(0).permutation(len(training) + len(held_out))
@@ -32,9 +32,14 @@ class Memorising:
         is_held = (order >= len(training)).numpy()
         if pool.shape[1] < 16:  # neighbours are then closer than float32 can tell by a product
             pool, samples = pool.double(), samples.double()
-        squares = pool.square().sum(1)
-        distances = (torch.addmm(squares, part, pool.T, alpha=-2) for part in samples.split(32))
-        nearest = np.concatenate([each.numpy().argmin(1) for each in distances])  # torch's is slow
+        variants = samples.reshape(len(samples), -1, pool.shape[1])
+        # One product gives the squared distances, and no other pass over them is needed.
+        left = torch.cat([variants, variants.square().sum(2, True), variants[..., :1] ** 0], 2)
+        right = torch.cat([-2 * pool, pool[:, :1] ** 0, pool.square().sum(1, True)], 1).T
+        parts = left.split(max(2**21 // (len(pool) * left.shape[1]), 1))
+        # numpy's argmin, since torch's is slow.
+        places = [(part @ right).flatten(1).numpy().argmin(1) for part in parts]
+        nearest = np.concatenate(places) % len(pool)
         share = np.bincount(nearest, minlength=len(pool)) / len(samples)
         expected, observed = is_held.mean(), share[is_held].sum()
         # Over all ways to have chosen the held-out rows.

@@ -7,11 +7,12 @@ A lowered M favours whatever kind of sample the generator fakes best. Given regi
 share in each, every region gets its own M, such that the kept draws have those shares.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 
 from gan_ratio.core.errors import InputError
 
@@ -67,19 +68,28 @@ class Refiner:
 
 def log_ceilings(g: np.ndarray, region: np.ndarray, shares: np.ndarray, least: float) -> np.ndarray:
     """log M for each region, such that at least the share `least` of these draws is kept."""
+    each = [g[region == r] for r in range(len(shares))]
+    available = np.array([len(own) / len(g) for own in each])
+    low, high = g.min() - 1, g.max() + 10
 
-    def kept(log_m: np.ndarray) -> np.ndarray:
-        chance = np.exp(np.minimum(g - log_m[region], 0))
-        return np.bincount(region, chance, len(shares)) / len(g)
+    def kept(log_m: float, own: np.ndarray) -> float:
+        return float(np.exp(np.minimum(own - log_m, 0)).sum() / len(g))
 
-    low, high = np.full(len(shares), g.min() - 1), np.full(len(shares), g.max() + 10)
-    available = kept(low)
-    # As many as are kept with no draw clipped, if that is enough.
-    rate = max((kept(np.full(len(shares), g.max())) / shares).min(), least)
-    for _ in range(50):  # a region with too few draws leaves its part to the others
-        rate *= max(least / (np.minimum(rate * shares, available).sum() + 1e-300), 1)
-    for _ in range(30):
-        middle = (low + high) / 2
-        enough = kept(middle) >= rate * shares
-        low, high = np.where(enough, middle, low), np.where(enough, high, middle)
-    return low
+    # As many as are kept with no draw clipped, if that is enough. A region with too few draws
+    # leaves its part to the others.
+    unclipped = min(kept(g.max(), own) / share for own, share in zip(each, shares, strict=True))
+    rate = _root(lambda r: np.minimum(r * shares, available).sum() - least, 0, 1 / shares.min())
+    wanted = max(unclipped, rate) * shares
+    return np.array(
+        [
+            _root(lambda log_m, own=own, share=share: share - kept(log_m, own), low, high)
+            for own, share in zip(each, wanted, strict=True)
+        ]
+    )
+
+
+def _root(rising: Callable[..., float], low: float, high: float) -> float:
+    """Where a rising function is 0, or else the end at which it comes nearest."""
+    if rising(low) >= 0:
+        return low
+    return high if rising(high) <= 0 else brentq(rising, low, high)

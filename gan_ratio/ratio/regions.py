@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.cluster.vq import kmeans
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -15,14 +16,12 @@ class Regions:
 
     @classmethod
     def fit(cls, images: Tensor) -> "Regions":
-        """k-means, from (N, C, H, W) real images in random order."""
+        """k-means, from (N, C, H, W) real images."""
         points = _thumbnails(images)
-        centres = points[: int(np.clip(len(points) // 50, 1, 64))]
-        for _ in range(8):
-            member = F.one_hot(torch.cdist(points, centres).argmin(1), len(centres)).float()
-            member = member[:, member.sum(0) > 0]
-            centres = member.T @ points / member.sum(0)[:, None]
-        return cls(centres, member.mean(0))
+        start = points[:: max(50, len(points) // 64)].numpy()
+        centres = torch.from_numpy(kmeans(points.numpy(), start, thresh=0.01)[0])
+        counts = torch.cdist(points, centres).argmin(1).bincount(minlength=len(centres))
+        return cls(centres[counts > 0], counts[counts > 0] / len(points))
 
     def __call__(self, images: Tensor) -> np.ndarray:
         return torch.cdist(_thumbnails(images), self.centres).argmin(1).numpy()

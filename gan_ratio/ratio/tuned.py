@@ -12,7 +12,7 @@ from gan_ratio.core.modes import evaluating
 from gan_ratio.ratio.critics.neural import descend
 from gan_ratio.ratio.stack import fit_stack
 
-Inputs = tuple[Tensor, ...]  # x, then the class codes if there are any
+Inputs = tuple[Tensor, ...]  # x, then its condition if it has one
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class TunedCritic:
         size = int(np.clip(2**17 // max(x[:1].numel(), 1), 16, 4096))
         with evaluating(self.network):
             logits = [
-                self.network(*(each.to(device) for each in part)).reshape(-1).float().cpu()
+                self.network(*(each.to(device) for each in part)).reshape(-1).float()
                 for part in zip(*(each.split(size) for each in inputs), strict=True)
             ]
-        return self.scale * torch.cat(logits).double().numpy() + self.bias
+        return self.scale * torch.cat(logits).cpu().double().numpy() + self.bias
 
 
 def tune(

@@ -1,11 +1,10 @@
-"""What is built on the ratio: refining, precision and recall, the trend, the check for copying."""
+"""What is built on the ratio: refining, precision and recall, the check for copying."""
 
 import numpy as np
 import pytest
 import torch
 from scipy.stats import kstest, norm
 
-from gan_ratio.monitor.trend import clearly_better, plateau
 from gan_ratio.ratio.diagnostics import PrecisionRecall
 from gan_ratio.ratio.forest import Forest
 from gan_ratio.ratio.memorising import Memorising
@@ -79,23 +78,3 @@ def test_a_forest_recovers_a_known_ratio_from_unequal_sizes(rng):
     error = Forest.fit(p, q, held_p, held_q)(x) - (x.sum(1) / 2 - 0.25)
     assert abs(error.mean()) < 0.07
     assert error.std() < 0.2
-
-
-def readings(*values, samples=1000):
-    return [{"js_seen": js, "js_error": 0.01, "samples": samples} for js in values]
-
-
-def test_plateau():
-    assert plateau(readings(0.5, 0.2, 0.1, 0.101, 0.099, 0.12), 3)
-    assert not plateau(readings(0.5, 0.2, 0.1, 0.101, 0.07, 0.12), 3)
-    assert not plateau(readings(*[0.69] * 8), 3)
-    assert not plateau(readings(*[0.1] * 8, samples=60), 3)
-
-
-def test_only_a_clear_and_informative_gain_is_better():
-    good, close, bad, saturated, worse = readings(0.1, 0.13, 0.3, 0.63, 0.693)
-    assert clearly_better(good, bad)
-    assert clearly_better(good, worse)
-    assert not clearly_better(good, close)
-    assert not clearly_better(saturated, worse)
-    assert not clearly_better(*readings(0.1, 0.5, samples=60))

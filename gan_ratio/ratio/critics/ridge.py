@@ -11,9 +11,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
-from scipy.special import expit
 from torch import Tensor
+
+from gan_ratio.core.randomness import seeded
+from gan_ratio.ratio.critics.base import Critic, Family, Sample, one_by_one
+from gan_ratio.ratio.critics.logistic import logistic
 
 Blocks = dict[str, np.ndarray]  # by name: (N, D) float32
 Form = Literal["linear", "kernel", "quadratic", "link"]
@@ -22,6 +24,7 @@ View = tuple[Form, Sequence[str]]
 _RIDGES = 10.0 ** torch.arange(-3, 3.1, 0.5)  # times the mean eigenvalue
 _KNOTS = (0.03, 0.1, 0.3, 0.5, 0.7, 0.9, 0.97)
 _AXES, _CENTRES, _PAIRS = 64, 600, 16
+_MOST_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -39,20 +42,37 @@ class RidgeCritic:
         fitted, scores = [], []
         for form, names in views:
             names = [name for name in names if name in blocks]
-            if names and (form != "link" or _given(names)):
+            if names and (form != "link" or 0 < len(_given(names)) < len(names)):
                 view = _fit_view(form, names, blocks)
                 weights, left_out = _ridge(_basis(view, blocks), torch.from_numpy(y).float())
                 fitted.append(view | weights)
                 scores.append(left_out)
         score = torch.stack(scores, 1)
         knots = score.quantile(torch.tensor(_KNOTS), dim=0).T.contiguous()
-        slopes, bias = _logistic(_bent(score, knots).double().numpy(), y)
+        slopes, bias = _logistic(_bent(score, knots).double().numpy(), y, len(fitted))
         return cls(fitted, knots, torch.from_numpy(slopes).float(), bias)
 
     def __call__(self, blocks: Blocks) -> np.ndarray:
         """g for each row."""
         scores = [_basis(view, blocks) @ view["weights"] + view["offset"] for view in self.views]
-        return (_bent(torch.stack(scores, 1), self.knots) @ self.slopes).double().numpy() + self.bias
+        return (
+            _bent(torch.stack(scores, 1), self.knots) @ self.slopes
+        ).double().numpy() + self.bias
+
+
+def ridge_family(like: Blocks, views: Sequence[View]) -> Family:
+    """For rows that hold blocks of these names and widths, side by side."""
+    names, cuts = list(like), np.cumsum([block.shape[1] for block in like.values()])[:-1]
+
+    def split(x: np.ndarray) -> Blocks:
+        return dict(zip(names, np.split(x, cuts, axis=1), strict=True))
+
+    def fit(sample: Sample) -> Critic:
+        step = 1 + len(sample.x) // _MOST_ROWS
+        critic = RidgeCritic.fit(split(sample.x[::step]), sample.y[::step], views)
+        return lambda x: critic(split(x))[:, None]
+
+    return one_by_one(fit)
 
 
 def _given(names: Sequence[str]) -> list[str]:
@@ -70,8 +90,7 @@ def _standard(view: dict[str, Any], blocks: Blocks) -> Tensor:
 def principal_axes(z: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The leading axes of centred rows, as columns, and the standard deviation along each."""
     z = z[:: 1 + len(z) // 4000]
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
+    with seeded(0):
         _, spread, axes = torch.svd_lowrank(z, min(count + 8, *z.shape))
     return axes[:, :count].contiguous(), spread[:count] / len(z) ** 0.5
 
@@ -111,9 +130,13 @@ def _canonical_axes(a: Tensor, b: Tensor) -> Tensor:
     whiten = []
     for z in (a, b):
         axes, spread = principal_axes(z, min(_AXES, max(len(z) // 10, 2)))
-        whiten.append(axes / (spread + 0.02 * spread[0] + 1e-6))
+        # Faint axes stay faint, the more so with few rows, or they would agree by chance.
+        whiten.append(axes / (spread + 8 * spread[0] / len(z) ** 0.5 + 1e-6))
     left, _, right = torch.linalg.svd((a @ whiten[0]).T @ (b @ whiten[1]), full_matrices=False)
-    return torch.block_diag(whiten[0] @ left[:, :_PAIRS], whiten[1] @ right[:_PAIRS].T)
+    pairs = (whiten[0] @ left[:, :_PAIRS], whiten[1] @ right[:_PAIRS].T)
+    return torch.block_diag(
+        *(axes / ((z @ axes).std(0) + 1e-3) for z, axes in zip((a, b), pairs, strict=True))
+    )
 
 
 def _basis(view: dict[str, Any], blocks: Blocks) -> Tensor:
@@ -160,14 +183,9 @@ def _bent(score: Tensor, knots: Tensor) -> Tensor:
     return torch.cat([score, beyond.flatten(1) / 3], 1)
 
 
-def _logistic(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
-    """Slopes under a unit normal prior, and the bias for sides of equal size."""
-
-    def objective(w: np.ndarray) -> tuple[float, np.ndarray]:
-        logit = x @ w[1:] + w[0]
-        error = expit(logit) - y
-        loss = np.logaddexp(0, np.where(y, -logit, logit)).sum() + w[1:] @ w[1:] / 2
-        return loss, np.r_[error.sum(), error @ x + w[1:]]
-
-    w = minimize(objective, np.zeros(x.shape[1] + 1), jac=True, method="L-BFGS-B").x
-    return w[1:], float(w[0] - np.log(y.sum() / (~y).sum()))
+def _logistic(x: np.ndarray, y: np.ndarray, views: int) -> tuple[np.ndarray, float]:
+    """The slopes and the bias. Each score, and each score's bends, has a ridge of its own."""
+    cuts = np.r_[np.arange(1, views), np.arange(views, x.shape[1], len(_KNOTS))]
+    (critic,) = logistic(lambda _: lambda rows: np.split(rows, cuts, axis=1))([Sample(x, y, 0)])
+    at_corners = critic(np.eye(x.shape[1] + 1, x.shape[1], -1))[:, 0]  # it is linear in the rows
+    return at_corners[1:] - at_corners[0], float(at_corners[0])
