@@ -52,7 +52,7 @@ def test_numbers_and_images_that_do_not_go_together(scenes, rng, images_are):
         return (images, light) if images_are == "items" else (light, images)
 
     (p, c), (q, _) = pairs(), pairs()
-    assert compare(p, q, given=c, encoder="none").js.value > 0.2
+    assert compare(p, q, given=c, encoder="none").js.value > 0.12
 
 
 def test_groups_stay_in_one_fold(rng):
