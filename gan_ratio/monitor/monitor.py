@@ -12,7 +12,8 @@ import pytorch_lightning as pl
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.modes import evaluating
-from gan_ratio.measure.probe import Look, Probe
+from gan_ratio.measure.measurement import Measurement
+from gan_ratio.measure.probe import Probe
 from gan_ratio.measure.readings import Reading, as_reading
 from gan_ratio.monitor.charts import Charts
 from gan_ratio.monitor.judges import asking_first
@@ -184,12 +185,12 @@ class RatioMonitor(pl.Callback):
                         self.charts.samples(trainer, look.picture)
         return trainer.strategy.broadcast(reading)
 
-    def look(self, module: pl.LightningModule, thorough: bool) -> Look:
+    def look(self, module: pl.LightningModule, thorough: bool) -> Measurement:
         def sample(asked: Any) -> Any:
             with evaluating(module):
                 return (self.sample or module.sample)(asked)  # type: ignore[operator]
 
-        return self.probe.look(sample, thorough, module.device)
+        return self.probe.measure(sample, thorough, module.device)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gan_ratio.measure.readings import Reading
+from gan_ratio.measure.readings import Reading, error_of_gap
 from gan_ratio.ratio.divergences import Z
 from gan_ratio.ratio.doubts import ENOUGH
 
 SATURATED = 0.62  # JS near its ceiling of log 2 cannot tell better from worse
 _CRITIC_NOISE = 0.02  # quick critics differ by this much even where sampling noise is nil
+_WOBBLE = 0.1  # the share by which a healthy run's KL in features goes up and down
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,13 @@ def score(reading: Reading) -> Score:
     return Score("JS", reading["js_seen"], reading["js_error"])
 
 
+def noise(a: Reading, b: Reading) -> float:
+    """The standard error of the difference between the scores of two readings of one probe."""
+    if a.get("in_features") and b.get("in_features"):
+        return error_of_gap(a, b)
+    return math.hypot(score(a).error, score(b).error)
+
+
 def saturated(reading: Reading) -> bool:
     """Whether its score is at a ceiling. KLs in features have none."""
     return not reading.get("in_features") and reading["js_seen"] >= SATURATED
@@ -45,9 +53,10 @@ def alike(readings: Sequence[Reading]) -> list[Reading]:
 
 
 def clearly_better(a: Reading, b: Reading) -> bool:
-    """Whether the interval of a's score lies wholly below b's."""
+    """Whether a's score is below b's by about as much as would part their intervals."""
     low, high = score(a), score(b)
-    gap = max(Z * (low.error + high.error), _CRITIC_NOISE)
+    wobble = _WOBBLE * low.value if a.get("in_features") else 0
+    gap = max(math.sqrt(2) * Z * noise(a, b), _CRITIC_NOISE, wobble)
     return informative(a) and low.name == high.name and low.value + gap < high.value
 
 
@@ -58,7 +67,7 @@ def plateau(readings: Sequence[Reading], patience: int) -> bool:
     recent = readings[-patience:]
     if not before or not all(map(informative, recent)):
         return False
-    best, latest = (min(map(score, each), key=lambda s: s.value) for each in (before, recent))
+    best, latest = (min(each, key=lambda r: score(r).value) for each in (before, recent))
     # Well inside the intervals, since stopping too soon costs more than stopping too late.
-    noise = max(math.hypot(best.error, latest.error) / 2, 0.5 / before[-1]["samples"])
-    return latest.value > best.value - noise
+    gain = score(best).value - score(latest).value
+    return gain < max(noise(best, latest) / 2, 0.5 / best["samples"])

@@ -5,12 +5,12 @@ import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gan_ratio.measure.profiles import profile_of
 from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.report.result import RunResult
 
 _USUAL_RATE = 1e-3
 _FAIR_TRIAL = 2000  # steps
-_SUFFIXES = {"array": "npy", "table": "csv", "image": "png"}
 
 
 class Advice(NamedTuple):
@@ -89,12 +89,12 @@ def sample(run: RunResult, text: str = "Draw samples:", refine: bool = False) ->
     """`refine` is advised only where the run has a ratio to refine by."""
     refine = refine and bool(run.final and run.final.scorer)
     text = f"{text[:-1]}, refined to bring them closer to the data:" if refine else text
-    given, n = run.settings.get("given"), 64 if run.kind == "image" else 1000
+    given, (n, suffix) = run.settings.get("given"), profile_of(run.kind).sample_file
     if run.in_python:
         arguments = ["given=c" if given else str(n), *["refine=True"] * refine]
         return Advice(text, f"run.sample({', '.join(arguments)})")
     words = ["--given", given] if given else ["-n", n]
-    words += [*["--refine"] * refine, "--out", f"samples.{_SUFFIXES[run.kind]}"]
+    words += [*["--refine"] * refine, "--out", f"samples.{suffix}"]
     return Advice(text, shlex.join(["gan-ratio", "sample", run.path, *map(str, words)]))
 
 

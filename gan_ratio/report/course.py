@@ -1,6 +1,5 @@
 """The course that a run's quick readings took. Each claim quotes the readings that show it."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,7 +7,7 @@ from statistics import median
 from typing import Literal
 
 from gan_ratio.measure.readings import Reading
-from gan_ratio.monitor.trend import alike, clearly_better, saturated, score
+from gan_ratio.monitor.trend import alike, clearly_better, noise, saturated, score
 from gan_ratio.ratio.divergences import Z
 from gan_ratio.ratio.doubts import ENOUGH
 
@@ -53,9 +52,8 @@ def course_of(readings: Sequence[Reading], steps: int) -> Course:
 
 def _below(a: Reading, b: Reading) -> bool:
     """Whether a's score is lower than b's by more than their noise."""
-    low, high = score(a), score(b)
-    noise = max(Z * math.hypot(low.error, high.error), 2 / min(a["samples"], b["samples"]))
-    return max(low.value, 0) + noise < high.value
+    margin = max(Z * noise(a, b), 2 / min(a["samples"], b["samples"]))
+    return max(_value(a), 0) + margin < _value(b)
 
 
 def _best_before_a_rise(curve: list[Reading]) -> Reading | None:
@@ -73,7 +71,7 @@ def _frozen(curve: list[Reading]) -> bool:
     """All readings share their latents, so those of a generator that stands still are equal."""
     changes = [abs(_value(each) - _value(curve[0])) for each in curve[1:]]
     error = score(curve[0]).error
-    steady = median(changes) < error / 50 and max(changes) < Z * error
+    steady = median(changes) < error / 500 and max(changes) < Z * error
     return steady and not saturated(curve[0])
 
 
@@ -91,7 +89,7 @@ def _before_recent_gain(curve: list[Reading]) -> Reading | None:
     # Five falls in a row come by chance once in 720 times, however small each is.
     run = curve[-6:]
     falling = len(run) == 6 and all(_value(a) > _value(b) for a, b in pairwise(run))
-    steady = falling and _value(best) - max(_value(last), 0) > score(last).error
+    steady = falling and _value(best) - max(_value(last), 0) > noise(best, last) / 2
     return run[0] if steady and _shown(best) != _shown(last) else None
 
 

@@ -55,8 +55,7 @@ def numbers_of(reading: Reading, final: Final | None = None) -> Iterator[Number]
 
 def shows_shares(reading: Reading) -> bool:
     """Whether its precision and recall say more than how weak the critic is."""
-    seen = reading["js"]["status"] == "ok" or reading.get("in_features")
-    return bool(seen and reading["covered"] is not None and reading["plausible"] is not None)
+    return reading["js"]["status"] == "ok"
 
 
 def _estimate(fields: dict) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from gan_ratio.data.base import Kind
 from gan_ratio.measure.readings import Reading
 
 
@@ -42,7 +43,7 @@ class RunResult:
     path: str = "RUN"  # as the user gave it, since commands repeat it
     data: str | None = None  # the path or name that it was trained on; None if unknown
     description: str = ""  # of the data
-    kind: str = "array"  # of the data
+    kind: Kind = "array"  # of the data
     fingerprint: str = ""  # of the data and its split: runs that share it can be ranked
     settings: dict[str, Any] = field(default_factory=dict)
     in_python: bool = False  # it was given objects that no command line can name

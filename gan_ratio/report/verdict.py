@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from gan_ratio.measure.readings import Reading
-from gan_ratio.monitor.trend import SATURATED, saturated
+from gan_ratio.monitor.trend import saturated
 from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.estimate import Estimate
 from gan_ratio.report import advice
@@ -14,6 +14,7 @@ from gan_ratio.report.result import Final, RunResult
 _OVERFIT = 0.7
 _CLOSE = 0.05  # nats of JS, under which a flat curve has reached the data
 _COPIED = 0.01
+_SHARES = ("covered", "plausible")
 _KLS = ("kl_forward", "kl_reverse")
 _FAR_APART = (
     "A critic tells nearly every sample from the data, so the true KLs may be far above their "
@@ -183,10 +184,10 @@ def _of_difference(reading: Reading) -> Verdict:
     look = "Look at the items of p most missed and the least plausible of q, which a report shows."
     if missing := p_value < 0.05 and reading["samples"] >= ENOUGH and _dropping_modes(reading):
         return Verdict("dropping modes", "bad", f"{missing} {evidence}", look)
-    if reading["js_seen"] >= SATURATED and p_value < 0.05:
+    if saturated(reading) and p_value < 0.05:
         return Verdict("too far apart to measure", "bad", f"{_FAR_APART} {evidence}", look)
     if p_value < 0.05:
-        return Verdict("different", "warning", evidence, look)
+        return Verdict("different", "bad" if js.low > 0.3 else "warning", evidence, look)
     more = "Compare more items, to find smaller differences."
     if reading["samples"] < ENOUGH:
         return Verdict(
@@ -213,10 +214,9 @@ def _too_few(reading: Reading) -> str:
 
 
 def _dropping_modes(reading: Reading) -> str | None:
-    covered, plausible = reading["covered"], reading["plausible"]
-    if covered is None or plausible is None:
-        return None
+    # A share is None where the critic could show no more than that it lies between 0.9 and 1.
+    covered, plausible = (0.95 if reading[k] is None else reading[k] for k in _SHARES)
     # Samples that are merely imperfect lower both alike.
     if 1 - covered < 2.5 * (1 - plausible) + 0.04 + 8 / reading["samples"]:
         return None
-    return f"The samples reach only about {covered:.0%} of the data."
+    return f"The samples reach at most {covered:.0%} of the data."

@@ -14,7 +14,7 @@ def in_features(*values, encoder="net"):
     """Images, whose JS stays at its ceiling."""
     return [
         readings(0.69)[0]
-        | {"features_seen": kl, "features_error": 0.05}
+        | {"features_seen": kl, "features_error": 0.05, "features_parts": [kl, kl + 0.1]}
         | {
             "in_features": {
                 "encoder": encoder,
@@ -46,6 +46,7 @@ def test_images_are_judged_in_features():
     assert plateau(in_features(90, 5, 5.1, 5), 2)
     assert not plateau(in_features(90, 5, 4.5, 4), 2)
     assert clearly_better(*in_features(3, 4))
+    assert not clearly_better(*in_features(3, 3.2))
     assert progress_text(in_features(3), {}) == "in features KL(p||q) 3.00, KL(q||p) 1.00"
 
 

@@ -26,6 +26,7 @@ def reading(js, step=0, error=0.005, bound=False, features=None, **fields):
         kl = Estimate(features, max(features - 0.1, 0), features + 0.1).to_dict()
         found["in_features"] = {"encoder": "net", "kl_forward": kl, "kl_reverse": kl}
         found |= {"features_seen": features, "features_error": 0.05}
+        found["features_parts"] = np.random.default_rng(step).normal(features, 0.1, 10).tolist()
     return found | fields
 
 
@@ -73,7 +74,7 @@ CASES = [
         "--minutes 10",
     ),
     (run(np.linspace(0.2, 0.17, 11)), "still improving", "neutral"),
-    (run(FALL, covered=0.6), "still improving", "neutral", "only about 60%"),
+    (run(FALL, covered=0.6), "still improving", "neutral", "at most 60%"),
     (run([0.69, 0.69, 0.69, 0.68, 0.6, 0.5], thorough=0.66), "still improving", "neutral"),
     (run(SETTLE), "converged", "good", "gan-ratio sample 'my runs/a'"),
     (run(SETTLE, 300, thorough=0.001, error=0.002), "converged", "good"),
@@ -138,10 +139,11 @@ def test_a_run_on_python_objects_gets_a_python_call():
         (reading(0.001, bound=True), "no difference found", "neutral"),
         (reading(0.001, copied=0.5), "copied", "bad"),
         (reading(0.2), "different", "warning"),
-        (reading(0.4, samples=50), "different", "warning"),
+        (reading(0.4, samples=50), "different", "bad"),
         (reading(0.001, samples=50), "too little data to tell", "neutral"),
         (reading(0.2, covered=0.5), "dropping modes", "bad"),
-        (reading(0.69, features=3), "too far apart to measure", "bad"),
+        (reading(0.69), "too far apart to measure", "bad"),
+        (reading(0.69, features=3), "different", "bad"),
     ],
 )
 def test_comparisons(found, name, tone):
