@@ -1,6 +1,7 @@
 """Image data, and networks that judge samples and that no GAN ever sees."""
 
 import gzip
+import hashlib
 import os
 from functools import cache
 from pathlib import Path
@@ -18,6 +19,16 @@ FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnis
 FASHION_TRAIN = FASHION / "train-images-idx3-ubyte.gz"
 GEMS = Path("/usr/share/rubygems-integration/all/gems")
 EMOJI = Path(os.environ.get("EMOJI", GEMS / "gemojione-3.3.0/assets/png"))
+# A folder with train.npz and test.npz, each holding uint8 images x (N, 32, 32, 3) and classes y.
+CIFAR = Path(os.environ.get("CIFAR10", "cifar10"))
+
+
+@cache
+def cifar(part="train"):
+    """uint8 images and their labels, in a fixed random order. The other part is "test"."""
+    arrays = np.load(CIFAR / f"{part}.npz")
+    order = np.random.default_rng(0).permutation(len(arrays["y"]))
+    return arrays["x"][order], arrays["y"][order]
 
 
 @cache
@@ -99,37 +110,40 @@ def on_white(pixels):
 
 
 @cache
-def emoji():
-    """uint8 (1794, 64, 64, 3)."""
-    return on_white(np.stack([Image.open(f).convert("RGBA") for f in sorted(EMOJI.glob("*.png"))]))
+def pictures(folder):
+    """The PNGs of one size under a folder, over white, in a fixed random order."""
+    files = sorted(Path(folder).rglob("*.png"))
+    pixels = on_white(np.stack([Image.open(each).convert("RGBA") for each in files]))
+    return np.random.default_rng(0).permutation(pixels)
 
 
 @cache
-def _resnet():
-    from huggingface_hub import hf_hub_download
-    from safetensors.torch import load_file
-    from torchvision.models import resnet18
+def _dino():
+    from transformers import AutoModel
 
-    network = resnet18()
-    network.load_state_dict(
-        load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    )
-    network.fc = nn.Identity()
-    return network.eval().requires_grad_(False).to(memory_format=torch.channels_last)
+    return AutoModel.from_pretrained("facebook/dinov2-small").eval().requires_grad_(False)
 
 
-def resnet_features(pixels):
-    """The pooled features of an ImageNet ResNet-18, at the images' own size."""
-    mean, sd = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-    x = ((torch.tensor(on_white(pixels)) / 255 - mean) / sd).permute(0, 3, 1, 2)
-    return torch.cat([_resnet()(part) for part in x.split(100)]).double().numpy()
+def dino_features(pixels):
+    """DINOv2-small's class token at 112 pixels, for uint8 RGB images or RGBA ones over white."""
+    mean, sd = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
+    features = []
+    for part in torch.tensor(on_white(pixels)).permute(0, 3, 1, 2).split(50):
+        x = nn.functional.interpolate(part / 255, 112, mode="bicubic", antialias=True).clamp(0, 1)
+        features.append(_dino()((x - mean) / sd).pooler_output)
+    return torch.cat(features).double().numpy()
 
 
-@cache
-def _emoji_features():
-    return resnet_features(emoji())
+def dino_judge(reference):
+    """images -> their Frechet distance to the reference images, in DINOv2's features."""
+    kept = RESULTS / f"dino-{hashlib.sha256(np.ascontiguousarray(reference)).hexdigest()[:16]}.npy"
+    if not kept.exists():
+        np.save(kept, dino_features(reference))
+    return lambda images: frechet_distance(np.load(kept), dino_features(images))
 
 
-def emoji_distance(images):
-    """The Frechet distance to all the emoji, laid over white."""
-    return frechet_distance(_emoji_features(), resnet_features(images))
+def nearest_distance(images, training):
+    """The median over images of the RMS difference, in levels, from the nearest training image."""
+    a, b = (torch.tensor(on_white(each)).flatten(1) for each in (images, training))
+    nearest = torch.stack([torch.cdist(a.float(), part.float()).amin(1) for part in b.split(5000)])
+    return nearest.amin(0).median().item() / a.shape[1] ** 0.5
