@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gan_ratio.gan.networks.heads import Discriminator, Generator, code_width
+from gan_ratio.gan.networks.heads import BatchNorm2d, Discriminator, Generator, code_width
+from gan_ratio.gan.networks.task import Network, Task, default_augment
 
 Size = list[int]
 SMALL = 32  # pixels a side, up to which there is detail within every patch
@@ -132,12 +133,12 @@ def conv_pair(
         _activation(),
     ]
     up += [nn.Linear(hidden, widths[-1] * math.prod(size), bias=False), _ToMap(size)]
-    up += [nn.BatchNorm2d(widths[-1]), *settle(widths[-1])]
+    up += [BatchNorm2d(widths[-1]), *settle(widths[-1])]
     stages: list[Any] = [
         nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths[::-1])
     ]
     for stage in stages or [nn.Conv2d(width, width, 3, padding=1, bias=False)]:
-        up += [stage, nn.BatchNorm2d(stage.out_channels), *settle(stage.out_channels)]
+        up += [stage, BatchNorm2d(stage.out_channels), *settle(stage.out_channels)]
     generator = Generator(nn.Sequential(*up), _ToImage(width, shape, cell), classes)
 
     widths, size = pyramid(down_to=4, least=1)
@@ -150,3 +151,30 @@ def conv_pair(
     for network in (generator, discriminator):
         network.to(memory_format=torch.channels_last)
     return generator, discriminator
+
+
+def _defaults(task: Task) -> dict[str, Any]:
+    small, grey, scale = max(task.shape[1:]) <= SMALL, task.shape[0] == 1, 2 if task.gpu else 1
+    return {
+        "width": (48 if small and not grey else 32) * scale,
+        "latent_dim": 32 if grey and small else 64,
+        "batch_size": (32 if small else 16) * scale,
+        "lr_g": 4e-3 if small else 2e-3,
+        "lr_d": 1.5e-3 if small else 8e-4,
+        "settle_after": 5000,
+        "augment": default_augment(task),
+    } | ({"pull": 2.0 if small else 0.5, "pull_after": 2000} if task.pulled and not grey else {})
+
+
+def _row(residual: bool) -> Network:
+    return Network(
+        takes="images, with classes or no condition",
+        suits=lambda task: task.images and not task.given_shape,
+        defaults=_defaults,
+        build=lambda task, latent_dim, width: conv_pair(
+            task.shape, latent_dim, width, task.classes, residual
+        ),
+    )
+
+
+CONV, RESIDUAL = _row(residual=False), _row(residual=True)

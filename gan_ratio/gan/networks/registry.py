@@ -1,7 +1,5 @@
 """The built-in networks by name, and which of them a task gets by default."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -9,49 +7,24 @@ from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.gan.networks.anchored import ANCHORED
 from gan_ratio.gan.networks.coded import or_given_numbers
-from gan_ratio.gan.networks.conv import SMALL, conv_pair
+from gan_ratio.gan.networks.conv import CONV, RESIDUAL
 from gan_ratio.gan.networks.dcgan import DCGAN
 from gan_ratio.gan.networks.mlp import MLP
 from gan_ratio.gan.networks.r3gan import R3GAN
 from gan_ratio.gan.networks.regression import REGRESSION
 from gan_ratio.gan.networks.sngan import SNGAN
 from gan_ratio.gan.networks.stylegan2 import STYLEGAN2
-from gan_ratio.gan.networks.task import Network, Task, default_augment
+from gan_ratio.gan.networks.task import Network, Task
 from gan_ratio.gan.networks.unet import UNET
 from gan_ratio.gan.penalties import spacing
 
 _CLUSTERED = 0.5  # of the spacing that normal noise would have
 
-
-def _conv_defaults(task: Task) -> dict[str, Any]:
-    small, grey, scale = max(task.shape[1:]) <= SMALL, task.shape[0] == 1, 2 if task.gpu else 1
-    return {
-        "width": (48 if small and not grey else 32) * scale,
-        "latent_dim": 32 if grey and small else 64,
-        "batch_size": (32 if small else 16) * scale,
-        "lr_g": 4e-3 if small else 2e-3,
-        "lr_d": 1.5e-3 if small else 8e-4,
-        "settle_after": 5000,
-        "augment": default_augment(task),
-    }
-
-
-def _conv(residual: bool) -> Network:
-    return Network(
-        takes="images, with classes or no condition",
-        suits=lambda task: task.images and not task.given_shape,
-        defaults=_conv_defaults,
-        build=lambda task, latent_dim, width: conv_pair(
-            task.shape, latent_dim, width, task.classes, residual
-        ),
-    )
-
-
 NETWORKS: dict[str, Network] = {
     "mlp": MLP,
     "anchored": ANCHORED,
-    "conv": or_given_numbers(_conv(residual=False)),
-    "residual": or_given_numbers(_conv(residual=True)),
+    "conv": or_given_numbers(CONV),
+    "residual": or_given_numbers(RESIDUAL),
     "regression": REGRESSION,
     "unet": UNET,
     "dcgan": DCGAN,

@@ -25,6 +25,7 @@ class Task:
     rows: int = 10_000  # trained on
     spacing: float = 1.0  # the data's finest detail: see `penalties.spacing`
     gpu: bool = False  # changes the default settings, and never what `build` makes of them
+    pulled: bool = False  # likewise: training may use a pretrained encoder (see gan/pull.py)
 
 
 @dataclass(frozen=True, kw_only=True)

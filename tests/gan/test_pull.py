@@ -1,0 +1,137 @@
+"""The pull toward the data in an encoder's features: its maths, its state, and its inputs."""
+
+import json
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from gan_ratio import GAN
+from gan_ratio.core.errors import InputError
+from gan_ratio.core.pretrained import load_backbone
+from gan_ratio.gan import glance, pull
+from gan_ratio.gan.networks.conv import conv_pair
+from gan_ratio.gan.pull import FeaturePull, Normals
+
+
+@pytest.fixture(autouse=True)
+def _small(monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr(pull, "_PIXELS", 0)
+    monkeypatch.setattr(pull, "_LEAST", 32)
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    """The folder of a narrow ResNet with random weights and statistics."""
+    folder, arguments = tmp_path_factory.mktemp("resnet"), {"channels": [4, 4, 8, 8]}
+    network = timm.create_model("resnet18", zero_init_last=False, **arguments)
+    network(torch.randn(8, 3, 32, 32) + 1)
+    save_file(network.state_dict(), folder / "model.safetensors")
+    settings = {"architecture": "resnet18", "model_args": arguments}
+    (folder / "config.json").write_text(
+        json.dumps(settings | {"pretrained_cfg": network.pretrained_cfg})
+    )
+    return str(folder)
+
+
+def model(encoder, shape=(3, 8, 8), classes=0, **arguments):
+    torch.manual_seed(0)
+    # One batch, so that a resumed Trainer sees the same one.
+    x, y = torch.rand(8, *shape) - 0.5, torch.arange(8) % max(classes, 1)
+    data = DataLoader(TensorDataset(x, y), 8)
+    terms = {"pull": FeaturePull(data, encoder=encoder, **arguments)}
+    return GAN(*conv_pair(shape, 4, 4, classes), 4, classes=classes, terms=terms, seed=0), data
+
+
+def followed(draw, y=None, classes=0):
+    """Normals for a p with unit variances and a correlation of 0.6, which have followed q."""
+    p = torch.randn(200_000, 2) @ torch.tensor([[1.0, 0.6], [0.0, 0.8]])
+    normals = Normals.fit(p, None if y is None else (p[:, 0] > 0).long(), classes)
+    for _ in range(40):
+        normals.follow(normals.project(draw()), y)
+    return normals
+
+
+def test_displacement_is_that_of_the_cheapest_transport():
+    """q is p widened by a twentieth and moved, so the map back is u -> (u - m) / 1.05."""
+    mix = torch.tensor([[1.0, 0.6], [0.0, 0.8]])
+    normals = followed(lambda: 1.05 * torch.randn(50_000, 2) @ mix + 0.3)
+    m = normals.project(torch.full((2,), 0.3))
+    u = m + torch.tensor([[0.0, 0.0], [2.0, 0.0], [0.0, -2.0]])
+    assert normals.variances.tolist() == pytest.approx([0.4, 1.6], abs=0.01)
+    torch.testing.assert_close(normals.displacement(u, None), u - (u - m) / 1.05, atol=0.02, rtol=0)
+
+
+def test_a_class_is_pulled_toward_its_own_mean():
+    """q is p, but takes no notice of the class, which is the sign of the first feature."""
+    mix, y = torch.tensor([[1.0, 0.6], [0.0, 0.8]]), torch.arange(50_000) % 2
+    normals = followed(lambda: torch.randn(50_000, 2) @ mix, y, classes=2)
+    upper = normals.project((2 / torch.pi) ** 0.5 * mix[0])
+    d = normals.displacement(torch.zeros(2, 2), torch.tensor([0, 1]))
+    torch.testing.assert_close(d, torch.stack([upper, -upper]), atol=0.03, rtol=0)
+
+
+def test_the_quick_encoder_equals_the_plain_one(encoder):
+    x = torch.rand(2, 3, 32, 64)
+    quick, plain = glance.Glance(encoder).backbone, load_backbone(encoder, (1, 2, 3))
+    assert isinstance(quick.network.conv1, glance.FoldedStem)
+    torch.testing.assert_close(quick(x), plain(x), atol=1e-4, rtol=1e-4)
+
+
+def test_with_no_moves_an_image_is_enlarged_bilinearly(monkeypatch):
+    monkeypatch.setattr(glance, "_SHIFT", 0)
+    monkeypatch.setattr(glance, "_ZOOM", 0)
+    x = torch.rand(4, 3, 16, 16)
+    x = x + x.flip(3)
+    torch.testing.assert_close(glance.moved(x), nn.functional.interpolate(x, 64, mode="bilinear"))
+
+
+def test_transparent_pixels_are_white():
+    clear_and_half_red = torch.tensor([[-1.0, -1, -1, -1], [0, -1, -1, 0]])[..., None, None]
+    assert glance.as_rgb(clear_and_half_red).flatten(1).tolist() == [[1, 1, 1], [1, 0.5, 0.5]]
+
+
+@pytest.mark.parametrize(("shape", "classes"), [((1, 8, 20), 0), ((4, 8, 8), 2)])
+def test_resuming_is_exact_and_saves_no_encoder(trainer, encoder, tmp_path, shape, classes):
+    (whole, data), (first, _), (second, _) = (model(encoder, shape, classes) for _ in range(3))
+    trainer(4).fit(whole, data)
+    (stopped := trainer(2)).fit(first, data)
+    stopped.save_checkpoint(tmp_path / "saved.pt")
+    second.terms["pull"].data = None  # what it has read of the data is in the checkpoint
+    trainer(4).fit(second, data, ckpt_path=tmp_path / "saved.pt", weights_only=True)
+    for name in ("generator", "terms"):
+        ours, theirs = (getattr(gan, name).state_dict() for gan in (whole, second))
+        torch.testing.assert_close(ours, theirs, atol=0, rtol=0)
+    assert list(whole.terms.state_dict()) == ["pull._extra_state"]
+
+
+def test_the_pull_brings_samples_toward_the_data(trainer, encoder):
+    def brightness(weight):
+        gan, _ = model(encoder, weight=weight)
+        dark = DataLoader([torch.rand(8, 3, 8, 8) * 0.2 - 0.9], None)
+        gan.terms["pull"].data = dark
+        nn.init.zeros_(gan.discriminator.requires_grad_(False).logit.weight)
+        trainer(25).fit(gan, dark)
+        return gan.generator(torch.randn(64, 4)).mean().item()
+
+    assert brightness(1.0) < brightness(0.0) - 0.05
+
+
+def test_nothing_is_loaded_before_the_start(trainer):
+    gan, data = model("no such encoder", start=2)
+    trainer(2).fit(gan, data)
+    with pytest.raises(InputError, match="no encoder is named"):
+        trainer(1).fit(gan, data)
+
+
+def test_bad_data_is_refused(trainer, encoder):
+    with pytest.raises(InputError, match="1, 3 or 4 channels"):
+        trainer(1).fit(*model(encoder, (2, 8, 8)))
+    gan, data = model(encoder)
+    gan.terms["pull"].data = iter(data)
+    with pytest.raises(InputError, match="ran out"):
+        trainer(1).fit(gan, data)
