@@ -7,10 +7,10 @@ import numpy as np
 GAP = 2
 
 
-def grid(values: np.ndarray) -> np.ndarray:
-    """(N, H, W, C) uint8 images, row by row in a near square, as one (height, width, C) image."""
+def grid(values: np.ndarray, columns: int | None = None) -> np.ndarray:
+    """(N, H, W, C) uint8 images, row by row as one image: a near square, unless told."""
     n, height, width, channels = values.shape
-    columns = math.ceil(math.sqrt(n))
+    columns = columns or math.ceil(math.sqrt(n))
     rows = math.ceil(n / columns)
     shape = (rows * (height + GAP) + GAP, columns * (width + GAP) + GAP, channels)
     # Mid-grey shows the edges of dark and light images alike; transparent ones need no frame.

@@ -21,7 +21,12 @@ IMAGE_SUFFIXES = (
     *(".gif", ".avif", ".ppm", ".pgm", ".pbm", *HEIC_SUFFIXES),
 )
 CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
-RUN_MARKS = ({".gan_ratio.lock"}, {"checkpoint.pt", "held_out.json"})  # either makes a folder a run
+# Any of these sets of files makes a folder a run.
+RUN_MARKS = (
+    {".gan_ratio.lock"},
+    {"checkpoint.pt", "held_out.json"},
+    {"settings.json", "held_out.json"},
+)
 MAX_MEMBER_BYTES = 2 * 10**9
 
 

@@ -51,6 +51,11 @@ def factorize(series: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return np.append(merged, -1)[codes], pd.Index(keys, dtype=object)
 
 
+def is_stand_in(series: pd.Series) -> np.ndarray:
+    codes, keys = factorize(series)
+    return np.append(np.array(keys.astype(str).str.fullmatch(STAND_INS), bool), False)[codes]
+
+
 def as_numbers(series: pd.Series, wall_clock: bool = False) -> np.ndarray:
     """float64 with NaN for missing. Dates and durations count seconds."""
     if series.dtype.kind == "m":
@@ -139,6 +144,7 @@ class Schema:
     identifiers: tuple[Name, ...]  # left out, but fit to name rows
     group: Name | None = None  # the column, kept or not, that says which rows belong together
     entities: tuple[Name, ...] = ()  # those that were found to mark people or other entities
+    fillers: tuple[str, ...] = ()  # values of `group` that name no one, such as "unknown"
 
     @property
     def modelled(self) -> list[Column]:

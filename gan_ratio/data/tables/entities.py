@@ -4,6 +4,7 @@ Three things give such a column away: its name, the look of its values, or attri
 other columns that stay the same within each of its values and together tell those values apart.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -11,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from gan_ratio.data.tables import identifiers
-from gan_ratio.data.tables.columns import STAND_INS, Name, as_numbers, factorize, kind_of
+from gan_ratio.data.tables.columns import Name, as_numbers, is_stand_in, key, kind_of
 
 FEW, MANY = 5, 20  # distinct values: fewer are always a category, and more may well be entities
 _PAIRS = 2000
+_FILLER = r"(?i:unknown|guest|anonymous|other|none|no|null|n/?a|[-?]+|0|-1)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,20 +26,6 @@ class Entity:
     settles: list[Name]  # the columns that stay the same within an entity
     sways: list[Name]  # those that often do
     sure: bool  # otherwise it only has many values with few rows each
-
-
-def entity_ids(series: pd.Series) -> np.ndarray:
-    """A code for each row; -1 for gaps, stand-ins, and a filler such as 'unknown'."""
-    if kind_of(series) != "category":
-        codes, values = pd.factorize(series)
-        nobody = np.zeros(len(values), bool)
-    else:
-        codes, keys = factorize(series)
-        nobody = np.array(keys.astype(str).str.fullmatch(STAND_INS), bool)
-    counts = np.bincount(codes + 1)[1:]
-    if len(counts):
-        nobody |= counts > max(len(codes) / 5, 10 * np.median(counts))
-    return np.where(np.append(nobody, True)[codes], -1, codes)
 
 
 def find_entities(
@@ -50,20 +38,38 @@ def find_entities(
         return []
     matrix, found = np.stack([codes[name] for name in names], axis=1), []
     for name in names:
-        ids = codes[name] if name == group else entity_ids(table[name])
         if name != group and (name in plain or identifiers.named_as_category(name)):
             continue
-        if (agreement := _agreement(ids, matrix)) is None:
+        ids, text = codes[name], kind_of(table[name]) == "category"
+        if text:
+            ids = np.where(is_stand_in(table[name]), -1, ids)
+        counts = np.bincount(ids + 1)[1:]
+        heavy = np.flatnonzero(counts > max(len(ids) / 5, 10 * np.median([1, *counts])))
+        heavy = heavy[:0] if name == group else heavy
+        if (agreement := _agreement(np.where(np.isin(ids, heavy), -1, ids), matrix)) is None:
             continue
         settles, sways = (
             [other for other, share in zip(names, agreement, strict=True) if share > least]
             for least in (0.9, 0.25)
         )
         settles = [other for other in settles if other != name]
+        fillers = [code for code in heavy if _is_filler(name, ids == code, table, settles)]
+        ids = np.where(np.isin(ids, fillers), -1, ids)
         sure = name == group or _evident(name, ids, table, settles, plain)
-        if sure or (kind_of(table[name]) == "category" and _crowded(ids, bool(settles))):
+        if sure or (text and _crowded(ids, bool(settles))):
             found.append(Entity(name, ids, settles, sways, sure or bool(settles)))
     return sorted(found, key=lambda each: _rank(each, group, table[each.name]), reverse=True)
+
+
+def _is_filler(
+    name: Name, rows: np.ndarray, table: dict[Name, pd.Series], settles: list[Name]
+) -> bool:
+    """Whether a very common value names no one, as 'unknown' does, or a very busy entity."""
+    if re.fullmatch(_FILLER, key(table[name][rows].iloc[0])):
+        return True
+    if settles:
+        return any(table[other][rows].nunique() > 1 for other in settles)
+    return not identifiers.named_as_entity(name, MANY + 1)
 
 
 def is_code(name: Name, series: pd.Series) -> bool:
@@ -115,6 +121,8 @@ def _evident(
     code = is_code(name, values)
     if len(rows) < FEW or (code and identifiers.named_as_entity(name, len(rows))):
         return len(rows) >= FEW
+    if code and len(rows) >= MANY and any(map(identifiers.named_as_personal, settles)):
+        return True
     categories = [each for each in settles if each in plain or identifiers.named_as_category(each)]
     attributes = pd.DataFrame({each: table[each].iloc[rows].array for each in settles})
     # A country's code or population tells countries apart, but the entity is still a country.
@@ -130,9 +138,9 @@ def _evident(
     if attributes.empty:
         return False
     if len(rows) < MANY:
-        return any(_is_measured(series, len(rows)) for _, series in attributes.items())
+        return any(_is_measured(series, len(settles) > 1) for _, series in attributes.items())
     kinds = len(attributes.drop_duplicates())
-    return kinds > 2 / 3 * len(rows) or kinds > 2 * attributes.nunique().max()
+    return kinds > 2 / 3 * len(rows) or kinds > 1.5 * attributes.nunique().max()
 
 
 def _unrelated(series: pd.Series) -> bool:
@@ -145,15 +153,15 @@ def _unrelated(series: pd.Series) -> bool:
     return np.square(np.diff(ranks)).mean() > ranks.var()
 
 
-def _is_measured(series: pd.Series, entities: int) -> bool:
-    """Whether it is a date or a long number that each entity has to itself."""
-    if kind_of(series) in ("category", "boolean") or series.nunique() < 0.9 * entities:
+def _is_measured(series: pd.Series, with_others: bool) -> bool:
+    """Whether it is a quantity that each entity has to itself. Alone, it must be a long one."""
+    if kind_of(series) in ("category", "boolean") or series.nunique() < 0.7 * len(series):
         return False
-    return bool(np.ptp(as_numbers(series.dropna())) > 1000)
+    x = as_numbers(series.dropna())
+    return bool(np.ptp(x) > 1000 or (with_others and (np.ptp(x) > 2 * len(x) or (x % 1).any())))
 
 
 def _crowded(ids: np.ndarray, settles: bool) -> bool:
     counts = np.bincount(ids[ids >= 0])
-    return (counts > 1).sum() >= MANY and np.quantile(counts.repeat(counts), 0.75) <= (
-        20 if settles else 10
-    )
+    few_rows = 20 if settles else 10
+    return bool((counts > 1).sum() >= MANY and np.quantile(counts.repeat(counts), 0.75) <= few_rows)

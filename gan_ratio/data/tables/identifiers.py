@@ -31,6 +31,7 @@ _CATEGORY = re.compile(
     r"|education|category|class|type|kind|label|status|species|breed|genre|colou?r|brand|product"
     r"|model|diagnosis|year|quarter|month|week|day|date|hour|age)( (name|id|code))?$"
 )
+_OF_A_PERSON = re.compile(r"\b(sex|gender|age|birth\w*|born|dob|diagnosis|salary|address)\b")
 _ID_VALUE = (
     r"[^@\s]+@[^@\s]+\.\w+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|[0-9a-f]{24,}"
 )
@@ -55,6 +56,10 @@ def named_as_entity(name: Name, distinct: int) -> bool:
 
 def named_as_category(name: Name) -> bool:
     return bool(_CATEGORY.search(_words(name)))
+
+
+def named_as_personal(name: Name) -> bool:
+    return bool(_OF_A_PERSON.search(_words(name)))
 
 
 def look_like_entities(texts: pd.Series) -> bool:

@@ -12,8 +12,8 @@ import pandas as pd
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.data.tables import convert
-from gan_ratio.data.tables.columns import STAND_INS, Column, Name, Schema, factorize, kind_of
-from gan_ratio.data.tables.entities import entity_ids, find_entities, is_code
+from gan_ratio.data.tables.columns import Column, Name, Schema, factorize, is_stand_in, kind_of
+from gan_ratio.data.tables.entities import find_entities, is_code
 from gan_ratio.data.tables.identifiers import IDENTIFIER, named_as_identifier, why_left_out
 from gan_ratio.data.tables.options import TableOptions
 from gan_ratio.data.tables.privacy import SEVERAL, protect
@@ -68,8 +68,7 @@ def _groups(source: Source, table: Table) -> np.ndarray | None:
         return None
     series = table.frame[group] if group in table.frame else convert.as_labels(source, name)
     codes, keys = factorize(series)
-    nobody = (entity_ids(series) if group in table.schema.entities else codes) < 0
-    nobody |= np.append(keys.astype(str).str.fullmatch(STAND_INS), True)[codes]
+    nobody = np.append(keys.isin(table.schema.fillers), True)[codes] | is_stand_in(series)
     if nobody.all():
         return None
     # A row that names no one is a group of its own, here and in any other table.
@@ -166,7 +165,9 @@ def _protected(
     sure = [entity.name for entity in entities if entity.sure]
     found = [name for name in sure if name != schema.group and is_code(name, every[name])]
     group = next(iter(sure), None) if schema.group is None else schema.group
-    if group != schema.group:
+    if group is not None and group != schema.group:
+        nobody = every[group][(entities[0].ids < 0) & ~is_stand_in(every[group])]
+        schema = replace(schema, fillers=tuple(factorize(nobody)[1]))
         said = "seems to mark people or other entities, whose rows stay together (--group)"
         remarks.columns[said].append(group)
     rule = f"values that fewer than {SEVERAL} records share"

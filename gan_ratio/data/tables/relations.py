@@ -31,7 +31,7 @@ class Relations:
     def fit(cls, schema: Schema, marginals: list[Marginal], frame: pd.DataFrame) -> Self:
         numbers = {c.name: _known(c, frame[c.name]) for c in schema.columns}
         spiky = {c.name for c, m in zip(schema.modelled, marginals, strict=True) if m.all_spikes}
-        orders = []
+        orders: list[Any] = []
         for kinds in (("continuous", "whole number"), ("date",), ("duration",)):
             orders += _orders({c.name: numbers[c.name] for c in schema.columns if c.kind in kinds})
         labels = {name: x for name, x in numbers.items() if name in spiky or name == schema.label}
@@ -60,7 +60,8 @@ class Relations:
         nested = {name for nesting in self.nestings for name in nesting[:2]}
         columns = [column for column in schema.modelled if column.name in nested]
         numbers: dict[Any, np.ndarray] = {c.name: c.to_numbers(frame[c.name]) for c in columns}
-        self._nest(numbers | {schema.label: label}, fixed=schema.label)
+        numbers[schema.label] = label
+        self._nest(numbers, fixed=schema.label)
         return {column: numbers[column.name] for column in columns}
 
     def _nest(self, numbers: Numbers, fixed: Name | None = None) -> None:
@@ -132,4 +133,4 @@ def _settled(x: np.ndarray, others: np.ndarray) -> np.ndarray:
     order = np.argsort(x)
     starts = np.flatnonzero(np.append(True, np.diff(x[order]) != 0))
     low, high = (extreme.reduceat(others[order], starts) for extreme in (np.fmin, np.fmax))
-    return ~(low < high).any(axis=0)
+    return np.asarray(~(low < high).any(axis=0))

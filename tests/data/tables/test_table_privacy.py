@@ -92,6 +92,15 @@ def test_the_rows_of_one_person_are_one_record(rng, options):
     assert not leaked(["secure unit", *frame.who], outputs(data)[1] + str(data.labels).encode())
 
 
+def test_a_busy_person_is_one_record_and_a_filler_is_many(rng):
+    frame = visits(rng, each=3)
+    busy, guests = frame.iloc[[0] * 300], visits(rng, 300, 1).assign(who="walk-in")
+    frame = pd.concat([frame, busy, guests]).assign(pulse=rng.random(780))
+    data = read(frame)
+    assert len(set(data.groups)) == 60 + 300
+    assert set(outputs(data)[0].who) & set(frame.who) == {"walk-in"}
+
+
 def test_a_label_of_names_needs_keep(rng):
     with pytest.raises(InputError, match="--keep"):
         read(visits(rng), ReadOptions(label="who"))
