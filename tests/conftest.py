@@ -14,6 +14,9 @@ from torch import nn
 
 from gan_ratio import train
 from gan_ratio.cli.main import main
+from gan_ratio.measure import encoders
+
+encoders.DEFAULTS = ()  # nothing is downloaded, unless a test names an encoder
 
 
 @pytest.fixture

@@ -2,10 +2,9 @@
 
 import shlex
 import sys
-from collections.abc import Iterable
 from json import dumps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +12,12 @@ import gan_ratio
 from gan_ratio.core import files
 from gan_ratio.core.errors import InputError
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
-from gan_ratio.ratio.refine import DRAWS
 from gan_ratio.runs import folder, hardware
 
+if TYPE_CHECKING:
+    from gan_ratio.runs.run import Run
+
 _TITLES = dict(zip(DIVERGENCES, ("KL(p||q)", "KL(q||p)", "JS"), strict=True))
-_SAMPLE_FILES = {"image": ("64", "png"), "table": ("1000", "csv"), "array": ("1000", "npy")}
 
 
 def demo(out: str = "runs/demo", seed: int = 0, sd: float = 2.0) -> int:
@@ -44,6 +44,7 @@ def demo(out: str = "runs/demo", seed: int = 0, sd: float = 2.0) -> int:
 
 
 def train(**arguments: Any) -> int:
+    from gan_ratio.measure.profiles import profile_of
     from gan_ratio.report.verdict import judge_run
 
     run = gan_ratio.train(**arguments)
@@ -54,36 +55,29 @@ def train(**arguments: Any) -> int:
         print(f"The run got worse late, so samples come from step {run.sampled_step:,}.")
     if run.settings.monitor:
         _print_estimates(run.divergences)
-        verdict = judge_run(run.readings, run.final)
-        print(f"Verdict: {verdict.name}. {verdict.evidence}\n\nReport:  {run.path / folder.REPORT}")
-    path, (n, suffix) = shlex.quote(str(run.path)), _SAMPLE_FILES[run.encoding.kind]
+        _print_features((run.result.reading or {}).get("in_features"))
+        print(f"Verdict: {judge_run(run.result)}\n\nReport:  {run.path / folder.REPORT}")
+    n, suffix = profile_of(run.encoding.kind).sample_file
+    path, count = (
+        shlex.quote(str(run.path)),
+        "--given C" if run.record.given_encoding else f"-n {n}",
+    )
+    own = f" --generator {run.settings.generator}" if run.settings.generator else ""
     print(f"Charts:  tensorboard --logdir {path}")
-    print(f"Samples: gan-ratio sample {path} -n {n} --out samples.{suffix}")
+    print(f"Samples: gan-ratio sample {path} {count} --out samples.{suffix}{own}")
     return 0
 
 
-def sample(
-    run: str,
-    n: int,
-    out: str,
-    overwrite: bool = False,
-    seed: int | None = None,
-    label: str | None = None,
-    refine: bool = False,
-    draws: int = DRAWS,
-) -> int:
-    opened = gan_ratio.load(run)
-    target = _output(out, overwrite, run)
-    batches = opened.stream(n, seed, label, refine, draws)
-    with files.replacing(target) as draft:
-        if opened.encoding.kind == "array" and target.suffix.lower() == ".png":
-            from gan_ratio.measure.plots import samples_alone
+def sample(run: str, out: str, overwrite: bool = False, **arguments: Any) -> int:
+    from gan_ratio.runs.pictures import write_samples
 
-            samples_alone(np.concatenate(list(batches)).reshape(n, -1)).savefig(draft)
-        else:
-            opened.encoding.write(batches, n, draft)
+    opened, target = _open(run, out, overwrite, arguments)
+    if not arguments.keys() & {"n", "given", "latents"} and not opened.record.given_encoding:
+        raise InputError("give -n, the number of samples")
+    n, batches = opened.stream(**arguments)
+    write_samples(opened.encoding, batches, n, target)
     print(f"Wrote {n:,} samples to {target}")
-    if refine:
+    if arguments.get("refine"):
         print(f"Acceptance rate: {opened.acceptance_rate:.1%}")
     return 0
 
@@ -93,22 +87,23 @@ def score(run: str, data: str, out: str, overwrite: bool = False, **reading: Any
 
     from gan_ratio.data.tables.writer import write_csv
 
-    opened = gan_ratio.load(run)
     if Path(out).suffix.lower() not in (".csv", ".tsv"):
         raise InputError("scores are written as a table; end --out in .csv")
-    target = _output(out, overwrite, run, [data])
+    opened, target = _open(run, out, overwrite, reading, data)
+    given = reading.pop("given", None)
     items = opened.read(data, **reading)
     print("\n".join([items.describe(), *items.notes]))
     names = {"name": items.names} if items.names else {"row": np.arange(len(items))}
+    scores = pd.DataFrame(names | {"log_ratio": opened.log_ratio(items, given=given)})
     with files.replacing(target) as draft:
-        write_csv([pd.DataFrame(names | {"log_ratio": opened.score(items)})], draft)
+        write_csv([scores], draft)
     print(f"Wrote log p/q to {target}")
     return 0
 
 
-def compare(p: str, q: str, json: bool = False, overwrite: bool = False, **arguments: Any) -> int:
+def compare(p: str, q: str, json: bool = False, **arguments: Any) -> int:
     if "report" in arguments:
-        arguments["report"] = _output(arguments["report"], overwrite, None, [p, q])
+        folder.output(arguments["report"], arguments.get("overwrite", False), [p, q])
     notes = sys.stderr if json else sys.stdout
     result = gan_ratio.compare(p, q, say=lambda text: print(text, file=notes), **arguments)
     if json:
@@ -116,11 +111,11 @@ def compare(p: str, q: str, json: bool = False, overwrite: bool = False, **argum
         return 0
     print("\nIn nats, with 95% intervals:")
     _print_estimates({name: getattr(result, name) for name in DIVERGENCES})
-    print(
-        f"p-value for p = q: {result.p_value:.2g}"
-        if result.p_value > 1e-6
-        else "p-value for p = q: under 1e-06"
-    )
+    _print_features(result.to_dict().get("in_features"))
+    p_value = f"{result.p_value:.2g}" if result.p_value > 1e-6 else "under 1e-06"
+    print(f"p-value for p = q: {p_value}")
+    if result.copied:
+        print(f"{result.copied:.1%} of q repeats an item of p, beyond what chance would give")
     carriers = [f"{name} ({js:.3f})" for name, js in result.columns.items() if js >= 0.002]
     if carriers and result.p_value < 0.05:
         print(f"Columns that carry the difference, in nats of JS: {', '.join(carriers[:10])}")
@@ -130,21 +125,33 @@ def compare(p: str, q: str, json: bool = False, overwrite: bool = False, **argum
 
 
 def report(
-    run: str, out: str | None = None, overwrite: bool = False, show_rows: str | None = None
+    runs: list[str], out: str | None = None, overwrite: bool = False, show_rows: str | None = None
 ) -> int:
-    opened = gan_ratio.load(run)
-    print(f"Wrote {opened.report(out and _output(out, overwrite, run, [show_rows]), show_rows)}")
+    opened = [gan_ratio.load(run, device="cpu") for run in runs]
+    if len(opened) == 1:
+        print(f"Wrote {opened[0].report(out, show_rows, overwrite)}")
+        return 0
+    from gan_ratio.report.several import judge_runs, runs_page
+
+    if show_rows:
+        raise InputError("--show-rows is for the report of one run; leave it out")
+    target = folder.output(out or "runs.html", overwrite, runs)
+    results = [each.result for each in opened]
+    files.write(target, runs_page(results).encode())
+    print(f"Verdict: {judge_runs(results)}\nWrote {target}")
     return 0
 
 
-def export(run: str, out: str, overwrite: bool = False) -> int:
-    opened = gan_ratio.load(run)
-    target = opened.export(_output(out, overwrite, run))
-    z = f"torch.randn(n, {opened.settings.latent_dim})" + (
-        ", class_codes" if opened.record.classes else ""
-    )
-    print(f"Wrote {target}. To sample: torch.export.load({str(target)!r}).module()({z})")
-    if opened.encoding.kind == "table":
+def export(run: str, out: str, overwrite: bool = False, **arguments: Any) -> int:
+    opened = _load(run, arguments)
+    target, record = opened.export(out, overwrite), opened.record
+    second = ", class_codes" if record.classes else ", given" if record.given_encoding else ""
+    inputs = f"torch.randn(n, {opened.settings.latent_dim}){second}"
+    if target.suffix.lower() == ".onnx":
+        print(f"Wrote {target}, and checked it with onnxruntime. Its input is {inputs}.")
+    else:
+        print(f"Wrote {target}. To sample: torch.export.load({str(target)!r}).module()({inputs})")
+    if hasattr(opened.encoding, "from_scores"):
         print(
             "It gives each column as a standard normal score. Decoding those to values needs this "
             "package and the run: gan_ratio.load(RUN).encoding.from_scores(scores)"
@@ -152,19 +159,67 @@ def export(run: str, out: str, overwrite: bool = False) -> int:
     return 0
 
 
+def interpolate(run: str, out: str, overwrite: bool = False, **arguments: Any) -> int:
+    opened, _ = _open(run, out, overwrite, arguments)
+    opened.interpolate(out=out, overwrite=overwrite, **arguments)
+    print(f"Wrote {out}")
+    return 0
+
+
+def animate(run: str, out: str, overwrite: bool = False, **arguments: Any) -> int:
+    print(f"Wrote {_load(run, arguments).animate(out, overwrite)}")
+    return 0
+
+
+def project(
+    run: str,
+    data: str,
+    out: str,
+    overwrite: bool = False,
+    latents_out: str | None = None,
+    **arguments: Any,
+) -> int:
+    opened, _ = _open(run, out, overwrite, arguments, data)
+    kept = opened.output(latents_out, overwrite, [data]) if latents_out else None
+    z, _ = opened.project(data, out=out, overwrite=overwrite, **arguments)
+    if kept:
+        with files.replacing(kept) as draft, draft.open("wb") as file:
+            np.save(file, z)
+    print(f"Wrote {out}" + (f", and the latents to {kept}" if kept else ""))
+    return 0
+
+
+def _load(run: str, arguments: dict[str, Any]) -> "Run":
+    """Takes the flags that open a run out of `arguments`."""
+    from gan_ratio.runs.config import gather
+
+    config = gather(arguments.pop("config"), {}) if "config" in arguments else {}
+    own = {name: arguments.pop(name, config.get(name)) for name in ("generator", "discriminator")}
+    return gan_ratio.load(run, device=arguments.pop("device", None), **own)
+
+
+def _open(
+    run: str, out: str, overwrite: bool, arguments: dict[str, Any], *inputs: str
+) -> tuple["Run", Path]:
+    """The run and a safe place to write. A file of latents among `arguments` is read."""
+    from gan_ratio.data.array_files import read_npy
+
+    paths = [*inputs, *map(arguments.get, ("given", "latents", "label", "config"))]
+    opened = _load(run, arguments)
+    if "latents" in arguments:
+        arguments["latents"] = np.array(read_npy(Path(arguments["latents"]).expanduser()))
+    return opened, opened.output(out, overwrite, paths)
+
+
 def _print_estimates(estimates: dict[str, Estimate]) -> None:
+    told = ""
     for name, estimate in estimates.items():
-        reason = f"  (lower bound: {estimate.reason})" if estimate.reason else ""
-        print(f"  {_TITLES[name]:9}{estimate}{reason}")
+        reason = "as above" if estimate.reason == told else estimate.reason
+        told = estimate.reason
+        print(f"  {_TITLES[name]:9}{estimate}" + (f"  (lower bound: {reason})" if told else ""))
 
 
-def _output(out: str, overwrite: bool, run: str | None, inputs: Iterable[Any] = ()) -> Path:
-    """A place that is safe to write: no input, no part of a run, and nothing replaced unasked."""
-    target = Path(out).expanduser()
-    files.refuse_inputs(target, [*inputs, run, *(folder.own_files(Path(run)) if run else [])])
-    if target.is_dir() and (target.suffix or any(target.iterdir())):
-        raise InputError(f"{target} is a folder that is in use; choose another --out")
-    if target.is_file() and not overwrite:
-        raise InputError(f"{target} exists; choose another name, or pass --overwrite")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    return target
+def _print_features(found: dict[str, Any] | None) -> None:
+    if found:
+        print(f"Between normals fitted in the features of {found['encoder']}, which is no bound:")
+        _print_estimates({n: Estimate.from_dict(found[n]) for n in DIVERGENCES if n in found})

@@ -8,23 +8,22 @@ from types import ModuleType
 
 import gan_ratio
 from gan_ratio.cli.parser import parse
-from gan_ratio.core import interrupts
+from gan_ratio.core import console, interrupts
 from gan_ratio.core.errors import InputError, TrainingError
 
 _BEHIND = {"train": "train", "compare": "compare", "demo": "UniformVsGaussian"}
+_LESS = "ask for fewer items or a smaller --size, or give --device cpu"
 
 
 def main(argv: list[str] | None = None) -> int:
     """0 on success, 1 for a failed check or run, 2 for bad input, 130 and 143 for signals."""
     threading.excepthook = _quiet_about_writes
-    try:
-        return _run(parse(argv))
-    except (InputError, TrainingError) as error:
-        print(f"gan-ratio: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 1
-    except OSError as error:
-        print(f"gan-ratio: {error}", file=sys.stderr)
-        return 1
+    with console.forgiving():
+        try:
+            return _run(parse(argv))
+        except (InputError, TrainingError, OSError) as error:
+            print(f"gan-ratio: {' '.join(str(error).splitlines())}", file=sys.stderr)
+            return 2 if isinstance(error, InputError) else 1
 
 
 def _quiet_about_writes(failure: threading.ExceptHookArgs) -> None:
@@ -64,9 +63,11 @@ def _run(arguments: dict) -> int:
     try:
         with interrupts.handled(while_starting):
             commands = _import_for(name)
+            from gan_ratio.core.devices import memory_advice
+
             if name == "train":  # it defers signals itself, once there is something to save
                 return commands.train(**arguments)
-        with interrupts.handled(interrupts.leave):
+        with interrupts.handled(interrupts.leave), memory_advice(_LESS):
             return getattr(commands, name)(**arguments)
     except (KeyboardInterrupt, SystemExit) as stop:
         # Lightning kills rank 0 if a process that it started exits with an error.

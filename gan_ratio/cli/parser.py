@@ -3,18 +3,21 @@
 import argparse
 import dataclasses
 import sys
+from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.gan.recipe import Recipe
-from gan_ratio.runs.settings import RunOptions
+from gan_ratio.runs.settings import Imports, MonitorOptions, RunOptions, Settings
 
 DATA = (
     "a toy (ring, grid, moons), a torchvision data set (fashion-mnist), a .npy, .npz or IDX file, "
     "a folder or zip of images, or a table"
 )
+_GIVEN = "the condition of each item, for a run that was trained with one"
+_MOST_NEEDED = ("minutes", "steps", "size", "label", "given", "network", "device")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,58 +48,101 @@ def parse(argv: list[str] | None) -> dict[str, Any]:
         sub.add_argument("--out", required=required, metavar=metavar, help=help)
         sub.add_argument("--overwrite", action="store_true", help="replace what is there")
 
-    run = ("run", "a folder that train made")
     demo = command("demo", "check the estimates against an example with known answers")
     demo.add_argument("--out", metavar="DIR", help="default: runs/demo")
     demo.add_argument("--seed", type=int, metavar="S")
     demo.add_argument("--sd", type=float, help="of the normal p (default: 2)")
 
     train = command("train", "train a GAN", ("data", DATA))
-    writes(train, "DIR", "the run folder")
-    train.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
-    train.add_argument("--config", metavar="FILE", help="settings in YAML, JSON or TOML")
-    train.add_argument("--quiet", action="store_true", help="print only problems")
-    _add_options(train, "the run", RunOptions)
-    _add_options(train, "the update", Recipe)
+    train.usage = "%(prog)s DATA --out DIR [--minutes M | --steps N] [flags]"
+    first = train.add_argument_group("the flags that most people need")
+    first.add_argument("--out", required=True, metavar="DIR", help="the run folder")
+    _add_options(first, Settings, only=_MOST_NEEDED)
+    first.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+    first.add_argument("--overwrite", action="store_true", help="replace the folder's run")
+    rest = train.add_argument_group("the run")
+    rest.add_argument("--config", metavar="FILE", help="settings in YAML, JSON or TOML")
+    rest.add_argument("--quiet", action="store_true", help="print only problems")
+    _add_options(rest, RunOptions, but=_MOST_NEEDED)
+    for title, options in (
+        ("the readings", MonitorOptions),
+        ("the update", Recipe),
+        ("your own code", Imports),
+        ("reading data", ReadOptions),
+    ):
+        _add_options(train.add_argument_group(title), options, but=_MOST_NEEDED)
 
-    sample = command("sample", "draw samples from a run", run)
-    sample.add_argument("-n", type=int, required=True, help="how many")
+    def uses_run(name: str, help: str, *more: tuple[str, str]) -> argparse.ArgumentParser:
+        sub = command(name, help, ("run", "a folder that train made, or a snapshot"), *more)
+        group = sub.add_argument_group("opening the run")
+        group.add_argument("--device", help="cpu, cuda, cuda:1, mps or auto")
+        group.add_argument("--generator", metavar="MODULE:NAME", help="if the run has your own")
+        group.add_argument("--discriminator", metavar="MODULE:NAME", help="likewise")
+        group.add_argument("--config", metavar="FILE", help="a config that names those two")
+        return sub
+
+    def draws(sub: argparse.ArgumentParser, latents: str) -> None:
+        sub.add_argument("--seed", type=int, metavar="S", help="default: a new one each time")
+        sub.add_argument("--label", help="the class to draw, from a conditional run")
+        sub.add_argument("--given", metavar="C", help=_GIVEN)
+        sub.add_argument("--latents", metavar="FILE.npy", help=latents)
+        sub.add_argument(
+            "--truncation", type=float, metavar="X", help="under 1: tidier, less varied"
+        )
+
+    sample = uses_run("sample", "draw samples from a run")
+    sample.add_argument("-n", type=int, help="how many; with --given, one for each of its items")
     writes(sample, "FILE", ".npy, .csv, .parquet, .xlsx, .png, or a folder for images")
-    sample.add_argument("--seed", type=int, metavar="S", help="default: a new one each time")
-    sample.add_argument("--label", help="the class to draw, from a conditional run")
+    draws(sample, "the generator's input, one row a sample")
     sample.add_argument("--refine", action="store_true", help="correct them toward the data")
     sample.add_argument(
         "--draws", type=int, metavar="N", help="most per refined sample (default: 20)"
     )
 
-    score = command("score", "log p/q of each row or image", run, ("data", DATA))
+    score = uses_run("score", "log p/q of each row or image", ("data", DATA))
     writes(score, "FILE.csv", "one line for each item, in order")
+    score.add_argument("--given", metavar="C", help=_GIVEN)
 
     compare = command("compare", "divergence between two data sets", ("p", DATA), ("q", "likewise"))
+    compare.add_argument("--given", metavar="C", help="the condition of each item of both sets")
     compare.add_argument("--json", action="store_true", help="print one JSON object")
     compare.add_argument("--seed", type=int, metavar="S")
     compare.add_argument("--critic", metavar="NAME", help="one family, such as gaussian")
-    compare.add_argument(
-        "--yardsticks", nargs="+", metavar="NAME", help="fid, kid, dinov2, frechet"
-    )
+    _add_options(compare, MonitorOptions, only=("encoder", "yardsticks"))
     compare.add_argument("--report", metavar="FILE.html", help="write a page too")
     compare.add_argument("--show-rows", action="store_true", help="put a table's rows in the page")
     compare.add_argument("--overwrite", action="store_true", help="replace the page")
-    compare.add_argument("--device", help="for image critics")
+    compare.add_argument("--device", help="for encoders and neural critics")
+    for reader in (score, compare):
+        _add_options(reader.add_argument_group("reading data"), ReadOptions)
 
-    report = command("report", "write a run's HTML report", run)
-    writes(report, "FILE.html", "default: report.html in the run", required=False)
+    report = command("report", "write a run's HTML report, or one page that compares several runs")
+    report.add_argument("runs", nargs="+", metavar="RUN", help="a folder that train made")
+    writes(report, "FILE.html", "default: report.html in the run, or runs.html", required=False)
     report.add_argument(
         "--show-rows", metavar="DATA", help="show the most missed rows of this table"
     )
 
-    writes(
-        command("export", "save the generator for torch.export.load", run),
-        "FILE.pt2",
-        "the program",
+    export = uses_run("export", "save the generator for use without this package")
+    writes(export, "FILE", ".pt2 for torch.export.load, or .onnx")
+
+    walk = uses_run("interpolate", "walk from one sample to another")
+    writes(walk, "FILE", ".png for a sheet, .gif or .webp for an animation, or as for sample")
+    walk.add_argument(
+        "--frames", type=int, metavar="N", help="in a walk (default: 8; animated, 32)"
     )
-    for reader in (train, score, compare):
-        _add_options(reader, "reading data", ReadOptions)
+    walk.add_argument("--paths", type=int, metavar="N", help="how many walks (default: 8)")
+    draws(walk, "the latents to walk between")
+
+    progress = uses_run("animate", "show how the samples changed as the run went")
+    writes(progress, "FILE", ".gif or .webp")
+
+    project = uses_run("project", "find the latents that draw these items", ("data", DATA))
+    writes(project, "FILE", "the nearest samples; a .png shows each beside its image")
+    project.add_argument("--latents-out", metavar="FILE.npy", help="save the latents too")
+    project.add_argument("--steps", type=int, metavar="N", help="of the search (default: 200)")
+    project.add_argument("--label", help="the class of the items, for a conditional run")
+    project.add_argument("--given", metavar="C", help=_GIVEN)
 
     if not (sys.argv[1:] if argv is None else argv):
         argv = ["--help"]
@@ -109,10 +155,12 @@ def parse(argv: list[str] | None) -> dict[str, Any]:
     return vars(arguments)
 
 
-def _add_options(parser: argparse.ArgumentParser, title: str, options: type) -> None:
+def _add_options(
+    group: Any, options: type, only: Sequence[str] = (), but: Sequence[str] = ()
+) -> None:
     """Values stay text: `build` converts and checks them, as it does for Python and configs."""
-    group = parser.add_argument_group(title)
-    for field in dataclasses.fields(options):
+    fields = {field.name: field for field in dataclasses.fields(options) if field.name not in but}
+    for field in (fields[name] for name in only or fields):
         help = field.metadata["description"].rstrip(".").replace("%", "%%")
         types = [field.type, *get_args(field.type)]
         choices = next((get_args(t) for t in types if get_origin(t) is Literal), None)

@@ -38,7 +38,7 @@ class _Forgiving:
 def forgiving() -> Iterator[None]:
     """Characters that the console lacks are escaped, and text for a closed pipe is dropped."""
     out, err = (stream and _Forgiving(stream) for stream in (sys.stdout, sys.stderr))
-    with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+    with redirect_stdout(out), redirect_stderr(err):
         yield
         if out:
             out.flush()

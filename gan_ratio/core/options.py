@@ -5,7 +5,7 @@ Modules that define options import nothing heavy, so that `--help` answers at on
 
 import dataclasses
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from gan_ratio.core.errors import InputError
@@ -43,3 +43,17 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
         if len(first["loc"]) < 2:
             raise InputError(first["msg"].removeprefix("Value error, ")) from None
         raise InputError(f"{first['loc'][1]}={first['input']!r}: {first['msg']}") from None
+
+
+def documented(options: type) -> Callable[[T], T]:
+    """Lists the options at the end of a function's docstring, for `help`."""
+
+    def decorate(function: T) -> T:
+        lines = (
+            f"        {field.name}={field.default!r}: {field.metadata['description']}\n"
+            for field in dataclasses.fields(options)
+        )
+        function.__doc__ = f"{(function.__doc__ or '').rstrip()}\n\n    Settings:\n{''.join(lines)}"
+        return function
+
+    return decorate

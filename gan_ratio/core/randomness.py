@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import torch
 
@@ -25,7 +25,8 @@ def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     states = torch.get_rng_state(), backend and backend.get_rng_state(device)
     torch.default_generator.manual_seed(seed)
     if backend:
-        backend.set_rng_state(torch.Generator(device).manual_seed(seed).get_state(), device)
+        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            backend.manual_seed(seed)
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """The worked example, as a check that the estimates match what is known exactly."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from gan_ratio.measure import plots
 from gan_ratio.measure.readings import Reading
 from gan_ratio.ratio.measure import Comparison
 from gan_ratio.report.compare import compare
-from gan_ratio.runs.fit import events_in, hushed
+from gan_ratio.runs.events import Events, hushed
 
 MEAN, SIZES, STEPS = 5.0, (300, 3000, 30_000), 1200
 CRITICS = {"logistic on [x, x^2]": lambda x: np.hstack([x, x * x]), "neural": "mlp"}
@@ -73,11 +74,11 @@ def run_demo(out: Path, seed: int, sd: float) -> Demo:
             result = compare(x_p, x_q, critic=critic, seed=seed)  # type: ignore[arg-type]
             error = np.abs(result.log_ratio(where) - np.log(2 * EDGE * p.pdf(where))).mean()
             fits.append(Fit(name, n, result, float(error)))
-    with hushed():
+    with hushed(), closing(Events(out)) as events:
         trainer = pl.Trainer(
             accelerator="cpu",
             max_steps=STEPS,
-            logger=events_in(out),
+            logger=events,
             log_every_n_steps=25,
             enable_checkpointing=False,
             enable_progress_bar=False,

@@ -1,31 +1,61 @@
-"""The run folder: its files, its lock, and writes that are whole or not at all."""
+"""The run folder: its files, its lock, and how a new run takes the place of an old one."""
 
 import io
+import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
+from gan_ratio.core import files
 from gan_ratio.core.errors import InputError
-from gan_ratio.core.files import PARTIAL, refuse_inputs, write
+from gan_ratio.data.images.listing import RUN_MARKS
+from gan_ratio.runs.formats import FORMAT, migrate
 
-FORMAT = 1
 CHECKPOINT, SETTINGS, SPLIT = "checkpoint.pt", "settings.json", "held_out.json"
 READINGS, REPORT, SNAPSHOTS = "readings.csv", "report.html", "snapshots"
-_LOCK = ".gan_ratio.lock"  # it also marks the folder as a run's
-_OWN = (CHECKPOINT, SETTINGS, SPLIT, READINGS, REPORT, SNAPSHOTS, "events.out.tfevents.*")
+EVENTS = "events.out.tfevents.*"
+INCOMING = ".gan_ratio-new"  # where a run that replaces another lives until its first checkpoint
+_LOCK = ".gan_ratio.lock"
+_SNAPSHOT = f"{SNAPSHOTS}/step-{'[0-9]' * 8}.pt"
+_OWN = (CHECKPOINT, SPLIT, READINGS, REPORT, _SNAPSHOT, EVENTS, SETTINGS)
 
 
 def own_files(folder: Path) -> list[Path]:
-    return [path for pattern in _OWN for path in folder.glob(pattern)]
+    """What a run wrote there, and nothing that a user put beside it."""
+    return [path for pattern in _OWN for path in sorted(folder.glob(pattern)) if path.is_file()]
+
+
+def snapshot(folder: Path, step: int) -> Path:
+    return folder / SNAPSHOTS / f"step-{step:08}.pt"
+
+
+def snapshots(folder: Path) -> list[Path]:
+    return sorted(folder.glob(_SNAPSHOT))
+
+
+def home_of(path: Path) -> Path:
+    """The run folder, given it or one of its checkpoints."""
+    if path.is_dir():
+        return path
+    return path.parent.parent if path.parent.name == SNAPSHOTS else path.parent
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / _LOCK).exists() or all((folder / f).exists() for f in (CHECKPOINT, SPLIT))
+    return any(all((folder / name).exists() for name in marks) for marks in RUN_MARKS)
+
+
+def output(out: str | os.PathLike, overwrite: bool, inputs: Iterable[Any] = ()) -> Path:
+    """A place that is safe to write, and that is not one of any run's own files."""
+    target = Path(out).expanduser().resolve()
+    home = target.parent.parent if target.match(_SNAPSHOT) else target.parent
+    if is_run(home) and any(map(target.match, (*_OWN, _LOCK))):
+        raise InputError(f"{out} is one of the files of the run {home}; choose another name")
+    return files.output(out, overwrite, inputs)
 
 
 def stamp(folder: Path) -> int | None:
@@ -34,10 +64,12 @@ def stamp(folder: Path) -> int | None:
 
 
 def check_can_train(folder: Path, inputs: Iterable[Any], resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise InputError("give resume or overwrite, not both")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give a folder for the run")
     for path in own_files(folder):
-        refuse_inputs(path, inputs)
+        files.refuse_inputs(path, inputs)
     if is_run(folder):
         if own_files(folder) and not (resume or overwrite):
             raise InputError(
@@ -51,7 +83,7 @@ def check_can_train(folder: Path, inputs: Iterable[Any], resume: bool, overwrite
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Make and lock the folder. If bad input ends a new run, nothing is left of it."""
-    made = next((path for path in reversed([folder, *folder.parents]) if not path.exists()), None)
+    new = not folder.exists()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / _LOCK, timeout=0)
@@ -62,33 +94,59 @@ def claimed(folder: Path) -> Iterator[None]:
         raise InputError(f"cannot write to {folder}: {error.strerror}; choose another") from None
     try:
         try:
-            _remove(folder.glob(f"{PARTIAL}*"))
+            _tidy(folder)
             yield
         finally:
+            with suppress(OSError):
+                _tidy(folder)
             lock.release()
     except InputError:
-        if made and not (folder / CHECKPOINT).exists():
-            shutil.rmtree(folder)
+        if new and not (folder / CHECKPOINT).exists():
+            clear(folder)
+            with suppress(OSError):
+                (folder / _LOCK).unlink(missing_ok=True)
+                folder.rmdir()
         raise
 
 
-def clear(folder: Path) -> None:
-    _remove(own_files(folder))
+def _tidy(folder: Path) -> None:
+    take_over(folder)
+    for home in (folder, folder / SNAPSHOTS):
+        for draft in home.glob(f"{files.PARTIAL}*"):
+            shutil.rmtree(draft, ignore_errors=True)
 
 
-def _remove(paths: Iterable[Path]) -> None:
-    for path in paths:
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+def clear(folder: Path, but: str = "") -> None:
+    for path in own_files(folder):
+        if path.name != but:
+            path.unlink()
+    with suppress(OSError):  # it holds a user's files, or was never made
+        (folder / SNAPSHOTS).rmdir()
+
+
+def take_over(folder: Path) -> None:
+    """An incoming run replaces the old one if it has a checkpoint, and is dropped if not.
+
+    If this is cut short at any point, calling it again completes it.
+    """
+    incoming = folder / INCOMING
+    if (incoming / CHECKPOINT).exists():
+        clear(folder, but=CHECKPOINT)
+        os.replace(incoming / CHECKPOINT, folder / CHECKPOINT)
+    if not (folder / SETTINGS).exists():  # the old one has gone, and the new one moves last
+        for path in own_files(incoming):
+            os.replace(path, folder / path.name)
+    shutil.rmtree(incoming, ignore_errors=True)
 
 
 def save_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
     buffer = io.BytesIO()  # torch would turn a full disk's OSError into an obscure one
     torch.save(checkpoint, buffer)
-    write(path, buffer.getvalue())
+    files.write(path, buffer.getvalue())
 
 
 def load_checkpoint(run: Path) -> dict[str, Any]:
-    """From a run folder, or from one of its snapshots."""
+    """From a run folder or one of its snapshots, of this format or an earlier one."""
     path = run if run.is_file() else run / CHECKPOINT
     if not path.exists():
         cause = "has no checkpoint yet" if is_run(run) else "is not a run folder"
@@ -103,9 +161,9 @@ def load_checkpoint(run: Path) -> dict[str, Any]:
         ) from error
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("gan_ratio"), dict):
         raise InputError(f"{path} is not a gan_ratio checkpoint; give a folder that train made")
-    if (version := checkpoint["gan_ratio"].get("format")) != FORMAT:
+    if not migrate(checkpoint, home_of(path) / SPLIT):
         raise InputError(
-            f"{path} has format {version}, and this version reads format {FORMAT}; "
-            "upgrade gan_ratio to a newer one"
+            f"{path} has format {checkpoint['gan_ratio'].get('format')}, and this version reads "
+            f"formats up to {FORMAT}; upgrade gan_ratio to a newer one"
         )
     return checkpoint

@@ -1,16 +1,11 @@
 """A saved run: sample from it, score with it, report on it. It needs the folder alone."""
 
-import copy
-import logging
 import os
 import secrets
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cached_property, partial
-from itertools import starmap
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -19,218 +14,276 @@ from torch import Tensor, nn
 from gan_ratio.core import files
 from gan_ratio.core.devices import find_device
 from gan_ratio.core.errors import InputError
-from gan_ratio.core.options import build
-from gan_ratio.core.randomness import seeded
-from gan_ratio.data.base import Data, Values
-from gan_ratio.data.options import ReadOptions
-from gan_ratio.data.read import read
-from gan_ratio.gan.penalties import add_spectral_norm
+from gan_ratio.data.base import Data, Values, joined
+from gan_ratio.data.images.grid import grid
+from gan_ratio.data.options import ReadKeywords
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
-from gan_ratio.ratio.refine import DRAWS, Refiner, Scored
-from gan_ratio.runs import folder
-from gan_ratio.runs.export import export
-from gan_ratio.runs.record import Record, load_weights, weights_of
-from gan_ratio.runs.sampler import Sampler
-from gan_ratio.runs.scorer import Scorer
-
-log = logging.getLogger("gan_ratio")
-Batches = Iterator[tuple[Tensor, Tensor | None]]
+from gan_ratio.ratio.refine import DRAWS
+from gan_ratio.runs import explore, export, folder, pictures, scoring
+from gan_ratio.runs.refining import Refining
+from gan_ratio.runs.sampler import Batch, Given, rows_of
+from gan_ratio.runs.saved import Saved
 
 
 def load(
     run: "str | os.PathLike | Run",
-    generator: nn.Module | None = None,
-    discriminator: nn.Module | None = None,
+    generator: nn.Module | str | None = None,
+    discriminator: nn.Module | str | None = None,
     latents: Callable[[int], Tensor] | None = None,
-    device: str = "auto",
+    device: str | None = None,
 ) -> "Run":
-    """Open a run folder or a snapshot. Networks and latents of your own must be given again."""
+    """Open a run folder, or one of its snapshots.
+
+    Args:
+        generator, discriminator, latents: your own, if the run had any, since no code is saved.
+            A network may be an import path. Sampling needs no discriminator.
+        device: by default the CPU if the run was told to use it, and otherwise "auto".
+    """
     path = run.path if isinstance(run, Run) else Path(run).expanduser()
     own = {"generator": generator, "discriminator": discriminator, "latents": latents}
-    return Run(path, folder.load_checkpoint(path), own, find_device(device))
+    checkpoint = folder.load_checkpoint(path)
+    on_cpu = checkpoint["gan_ratio"]["settings"]["device"] == "cpu"
+    return Run(path, checkpoint, own, find_device(device or ("cpu" if on_cpu else "auto")))
 
 
-class Run:
-    def __init__(
-        self, path: Path, checkpoint: dict[str, Any], own: dict[str, Any], device: torch.device
-    ) -> None:
-        self.path, self._checkpoint, self._own, self._device = path, checkpoint, own, device
-        self.record = Record.of(checkpoint)
-        self.settings, self.encoding = self.record.settings, self.record.encoding
-        self.final: dict[str, Any] = self.record.final or {}
-        self.step: int = checkpoint["global_step"]
-        self.sampled_step: int = self.final.get("step", self.step)  # earlier if the run collapsed
-        self.seconds: float = checkpoint["callbacks"]["Clock"]["seconds"]
-        self.readings: list[dict[str, Any]] = checkpoint["callbacks"]["Watcher"]["readings"]
-        self.implied: list[dict[str, float]] = checkpoint["callbacks"]["ImpliedReadings"]["history"]
-        self.acceptance_rate: float | None = None  # of the last refined sample
+class Run(Saved):
+    """A trained generator with its fitted ratio and its readings. `train` and `load` return one.
 
-    def __repr__(self) -> str:
-        return f"Run({str(self.path)!r}, step={self.step})"
+    `settings`, `step`, `seconds` and `readings` say how it was trained. `sampled_step` is the step
+    that samples come from, and `acceptance_rate` the share of draws that refining last kept.
+    """
 
-    @property
-    def divergences(self) -> dict[str, Estimate]:
-        """The final reading; empty if the run has none."""
-        reading = self.final.get("reading")
-        return {name: Estimate.from_dict(reading[name]) for name in DIVERGENCES if reading}
+    acceptance_rate: float | None = None
 
     def sample(
         self,
-        n: int,
+        n: int | None = None,
         seed: int | None = None,
         *,
         label: Any = None,
+        given: Any = None,
+        latents: Any = None,
+        truncation: float = 1.0,
         refine: bool = False,
         draws: int = DRAWS,
     ) -> Any:
-        """n samples in the data's own form.
+        """Samples in the data's own form.
 
-        `label` is one class, or one for each sample. `refine` corrects them toward the data, at a
-        cost of up to `draws` generator draws each.
+        Args:
+            n: how many. With `given` or `latents`, there is one for each of their items.
+            seed: by default a new one each time.
+            label: one class, or one for each sample.
+            given: the condition of each sample, for a run that was trained with one.
+            latents: the generator's input z, (n, latent_dim), in place of random draws.
+            truncation: below 1, latents are drawn in toward their mean: tidier, less varied.
+            refine: correct them toward the data, at a cost of up to `draws` draws each.
         """
-        batches = self._batches(n, seed, label, refine, draws)
-        return self.encoding.present(self.sampler.gathered(batches)[0])
+        _, batches = self.stream(n, seed, label, given, latents, truncation, refine, draws)
+        return self.encoding.present(joined(list(batches)))
 
     def stream(
-        self, n: int, seed: int | None, label: Any, refine: bool, draws: int
-    ) -> Iterator[Values]:
-        batches = self._batches(n, seed, label, refine, draws)
-        return (self.sampler.decode(x, y) for x, y in batches)
+        self,
+        n: int | None = None,
+        seed: int | None = None,
+        label: Any = None,
+        given: Any = None,
+        latents: Any = None,
+        truncation: float = 1.0,
+        refine: bool = False,
+        draws: int = DRAWS,
+    ) -> tuple[int, Iterator[Values]]:
+        """As `sample`, for more than memory holds: their number, and batches of values."""
+        z = None if latents is None else self._checked_latents(latents)
+        n, seed, condition = self._request(n, seed, label, given, z)
+        if not 0 <= truncation < np.inf:
+            raise InputError(f"truncation must be 0 or more, not {truncation}; 1 is none")
+        if not refine:
+            batches = self.sampler.batches(n, seed, condition, z, truncation)
+        elif z is None and truncation == 1:
+            batches = self._refined(n, seed, condition, _whole("draws", draws))
+        else:
+            raise InputError(
+                "refining needs the generator's own draws; drop latents and truncation"
+            )
+        return n, (self.sampler.decode(*batch) for batch in batches)
 
     def weighted_sample(
-        self, n: int, seed: int | None = None, *, label: Any = None
+        self, n: int | None = None, seed: int | None = None, *, label: Any = None, given: Any = None
     ) -> tuple[Any, np.ndarray, float]:
         """Samples, their importance weights toward p (mean 1), and the effective sample size."""
-        values, y = self.sampler.gathered(self._batches(n, seed, label, False, 1))
-        g = self.scorer(values, y)
+        batches = self.sampler.batches(*self._request(n, seed, label, given, None))
+        parts = [(self.sampler.decode(x, c), c) for x, c in batches]
+        g = np.concatenate([self.scorer(*part) for part in parts])
         weights = np.exp(g - g.max())
         weights /= weights.mean()
-        return self.encoding.present(values), weights, float(n / np.square(weights).mean())
+        samples = self.encoding.present(joined([values for values, _ in parts]))
+        return samples, weights, float(len(g) / np.square(weights).mean())
 
-    def log_ratio(self, x: Any, label: Any = None, **reading: Any) -> np.ndarray:
-        """log p/q for each item, in order. A conditional run needs each item's class."""
+    def decode(self, x: Tensor) -> Any:
+        """The output of `generator` in the data's own form."""
+        return self.encoding.present(self.sampler.decode(x.detach().float()))
+
+    def log_ratio(self, x: Any, label: Any = None, given: Any = None, **reading: Any) -> np.ndarray:
+        """log p/q for each item, in order. A conditional run needs `label` or `given` too."""
         if label is not None and self.record.classes and hasattr(x, "assign"):
             x = x.assign(**{str(self.settings.label): label})  # a table holds its own labels
-        return self.score(self.read(x, label is None, **reading), label)
-
-    def read(self, source: Any, labelled: bool = True, **reading: Any) -> Data:
-        """More data, read as the run's own was."""
-        options = vars(self.settings.part(ReadOptions)) | reading
-        checked = build(ReadOptions, options)
-        if not labelled and self.encoding.kind != "table":
-            checked = replace(checked, label=None)
-        return read(source, checked, like=self.encoding)
-
-    def score(self, data: Data, label: Any = None) -> np.ndarray:
-        y = self._codes(data.labels if label is None else label, len(data))
-        if self.record.classes and y is None:
-            raise InputError("the run is conditional, so give each item's class as label")
+        data = scoring.read_like(self.record, x, reading, labelled=label is None)
+        condition = scoring.given_for(self.record, data, label, given)
         parts = np.array_split(
             np.arange(len(data)), 1 + len(data) // (16 * self.sampler.batch_size)
         )
-        y = None if y is None else y.expand(len(data))
-        return np.concatenate(
-            [self.scorer(data.take(r), None if y is None else y[r]) for r in parts]
-        )
+        return np.concatenate([self.scorer(data.take(r), rows_of(condition, r)) for r in parts])
 
-    def report(self, out: str | os.PathLike | None = None, rows_from: Any = None) -> Path:
-        """Write the HTML report. For a table, `rows_from` is the data whose rows it may show."""
+    def read(self, source: Any, **reading: Unpack[ReadKeywords]) -> Data:
+        """More data, read as the run's own was."""
+        return scoring.read_like(self.record, source, dict(reading))
+
+    def interpolate(
+        self,
+        frames: int | None = None,
+        paths: int = 8,
+        seed: int | None = None,
+        *,
+        label: Any = None,
+        given: Any = None,
+        latents: Any = None,
+        truncation: float = 1.0,
+        out: str | os.PathLike | None = None,
+        overwrite: bool = False,
+    ) -> Any:
+        """Samples along `paths` walks through the latents: one walk's `frames`, then the next's.
+
+        A walk joins two random latents, or two neighbours among `latents`. It keeps one class, or
+        one item of `given`, which sets the number of walks. `out` also gets the samples: for
+        images, a .png has a row for each walk, and a .gif or .webp is an animation.
+        """
+        target = self.output(out, overwrite, [given]) if out else None
+        frames = _whole("frames", frames or (32 if target and pictures.is_animated(target) else 8))
+        z = None if latents is None else self._checked_latents(latents)
+        count = None if given is not None else paths if z is None else max(len(z) - 1, 1)
+        paths, seed, condition = self._request(count, seed, label, given, None)
+        walked = explore.walks(self.sampler, frames, paths, seed, condition, z, truncation)
+        values = self.sampler.gathered(walked)
+        if target:
+            pictures.write_walks(self.encoding, values, frames, target)
+        return self.encoding.present(values)
+
+    def project(
+        self,
+        x: Any,
+        steps: int = 200,
+        *,
+        label: Any = None,
+        given: Any = None,
+        out: str | os.PathLike | None = None,
+        overwrite: bool = False,
+    ) -> tuple[np.ndarray, Any]:
+        """For each item of `x`, the latent whose sample comes nearest to it, and that sample.
+
+        `out` also gets the samples. For images, a .png shows each to the right of its image.
+        """
+        target = self.output(out, overwrite, [x, given]) if out else None
+        data = scoring.read_like(self.record, x, {}, labelled=label is None)
+        condition = scoring.given_for(self.record, data, label, given)
+        z = explore.project(self.sampler, data, condition, _whole("steps", steps))
+        nearest = self.sampler.gathered(self.sampler.batches(len(z), 0, condition, z))
+        if target:
+            pictures.write_beside(self.encoding, data.values, nearest, target)
+        return z.numpy(), self.encoding.present(nearest)
+
+    def animate(self, out: str | os.PathLike, overwrite: bool = False) -> Path:
+        """Write a .gif or .webp of the run's progress, from fixed latents.
+
+        Its frames are the snapshots of an image run that kept some, and otherwise the readings.
+        """
+        home, target = folder.home_of(self.path), self.output(out, overwrite)
+        kept = folder.snapshots(home)
+        if (
+            len(kept) > 1
+            and pictures.has_pictures(self.encoding)
+            and not self.record.given_encoding
+        ):
+            runs = (Run(p, folder.load_checkpoint(p), self._own, self.device) for p in kept)
+            frames = [grid(run.sampler.values(64, None, 0)) for run in runs]
+        else:
+            frames = pictures.logged_samples(home)
+        pictures.write_animation(frames, target, seconds=min(0.5, 8 / len(frames)))
+        return target
+
+    def report(
+        self, out: str | os.PathLike | None = None, rows_from: Any = None, overwrite: bool = False
+    ) -> Path:
+        """Write the HTML report. For a table, `rows_from` is the data whose rows it may show.
+
+        By default it replaces the run's own report. Another file is replaced only with `overwrite`.
+        """
         from gan_ratio.report.page import run_page  # plotting is slow to import
 
+        target = folder.home_of(self.path) / folder.REPORT
+        if out and Path(out).expanduser().resolve() != target.resolve():
+            target = self.output(out, overwrite, [rows_from])
         rows = None if rows_from is None else self.read(rows_from)
-        home = self.path if self.path.is_dir() else self.path.parent
-        target = Path(out) if out else home / folder.REPORT
-        about = [*self.record.description.splitlines()[:1], f"{self.step:,} generator updates"]
-        page = run_page(home.resolve().name, about, self.readings, self.implied, self.final, rows)
-        files.write(target, page.encode())
+        files.write(target, run_page(self.result, rows).encode())
         return target
 
     def readings_table(self) -> Any:
-        """A DataFrame with a row for each reading and divergence, and its interval and status."""
+        """A DataFrame with a row for each reading and divergence, and its interval and status.
+
+        The last rows are the final, thorough reading. It takes the place of that step's quick one.
+        """
         import pandas as pd
 
+        final = [self.final.reading] if self.final and self.final.reading else []
+        by_step = {reading["step"]: reading for reading in [*self.readings, *final]}
         rows = [
-            {"step": reading["step"], "divergence": name, **reading[name]}
-            for reading in self.readings
+            {"step": step, "divergence": name, **reading[name]}
+            for step, reading in by_step.items()
             for name in DIVERGENCES
         ]
         return pd.DataFrame(rows, columns=["step", "divergence", *Estimate.__annotations__])
 
-    def export(self, out: str | os.PathLike) -> Path:
-        """Write the generator for `torch.export.load`."""
-        return export(self.sampler, Path(out))
+    def export(self, out: str | os.PathLike, overwrite: bool = False) -> Path:
+        """Write the generator as a .pt2 file for `torch.export.load`, or as an .onnx file."""
+        export.check_suffix(Path(out))
+        export.export(self.sampler, target := self.output(out, overwrite))
+        return target
 
-    @cached_property
-    def sampler(self) -> Sampler:
-        if self.final.get("weights"):
-            log.warning(
-                "Sampling from the generator of step %d, since the run got worse by step %d.",
-                self.sampled_step,
-                self.step,
-            )
-        weights = self.final.get("weights") or weights_of(self._checkpoint, "averaged")
-        generator, latent_dim = self._network("generator", weights), self.settings.latent_dim or 0
-        return Sampler(
-            generator, latent_dim, self.encoding, self.record.classes, self._piece("latents")
-        )
+    def output(self, out: str | os.PathLike, overwrite: bool, inputs: Sequence[Any] = ()) -> Path:
+        """A path that is safe to write: no input, no file of a run, and none replaced unasked."""
+        return folder.output(out, overwrite, [self.path, self.record.source, *inputs])
 
-    @cached_property
-    def scorer(self) -> Scorer:
-        if not (saved := self.final.get("scorer")):
-            cause = (
-                "too little held-out data" if self.final else "not finished; --resume finishes it"
-            )
-            raise InputError(f"{self.path} has no fitted ratio, since it has {cause}")
-        return Scorer.from_state(saved, self.encoding, partial(self._network, "discriminator"))
-
-    def _piece(self, name: str) -> Any:
-        if name in self.record.own and self._own[name] is None:
+    def _request(
+        self, n: int | None, seed: int | None, label: Any, given: Any, z: Tensor | None
+    ) -> tuple[int, int, Given]:
+        condition = scoring.condition_for(self.record, given)
+        counts = {len(each) for each in (condition, z) if each is not None}
+        counts |= {_whole("n", n)} if n is not None or not counts else set()
+        if len(counts) > 1:
             raise InputError(
-                f"the run was trained with your own {name}; open it with load(run, {name}=...)"
+                f"n, given and latents ask for {' and '.join(map(str, sorted(counts)))} samples; "
+                "there is one sample for each item of given or latents, so leave n out"
             )
-        return self._own[name]
+        seed, n = secrets.randbits(31) if seed is None else int(seed) % 2**63, counts.pop()
+        codes = scoring.codes_for(self.record, label, n)
+        return n, seed, codes if condition is None else condition
 
-    def _network(self, name: str, weights: dict[str, Tensor]) -> nn.Module:
-        network = copy.deepcopy(self._piece(name))
-        if network is None:
-            network = self.record.networks()[name == "discriminator"]
-        if name == "discriminator" and self.settings.spectral_norm:
-            with seeded(0):
-                add_spectral_norm(network)
-        load_weights(network, weights, name)
-        return network.to(self._device).requires_grad_(False).eval()
+    def _checked_latents(self, latents: Any) -> Tensor:
+        z = torch.as_tensor(latents).detach().cpu().float()
+        shape = self.sampler.draw_latents(2).shape[1:]
+        z = z[None] if z.shape == shape else z
+        if z.shape[1:] != shape or not len(z) or not z.isfinite().all():
+            wanted = ", ".join(map(str, ("n", *shape)))
+            raise InputError(f"latents must be finite, of shape ({wanted}), not {tuple(z.shape)}")
+        return z
 
-    def _codes(self, label: Any, n: int) -> Tensor | None:
-        if label is None:
-            return None
-        if self.record.classes is None:
-            raise InputError("the run has no classes; train with label to make it conditional")
-        codes = self.record.classes.codes(label)
-        if len(codes) not in (1, n):
-            raise InputError(f"there are {len(codes)} labels for {n} items; give one, or one each")
-        return codes
+    def _refined(self, n: int, seed: int, given: Given, draws: int) -> Iterator[Batch]:
+        refining = Refining(self.sampler, self.scorer, draws)
+        for batch in refining.batches(n, seed, given):
+            self.acceptance_rate = refining.acceptance_rate
+            yield batch
 
-    def _batches(self, n: int, seed: int | None, label: Any, refine: bool, draws: int) -> Batches:
-        for name, number in (("n", n), ("draws", draws)):
-            if not isinstance(number, Integral) or number < 1:
-                raise InputError(f"{name} must be a whole number of 1 or more, not {number!r}")
-        seed = secrets.randbits(31) if seed is None else int(seed) % 2**63
-        codes = self._codes(label, n)
-        if not refine:
-            return self.sampler.batches(int(n), seed, codes)
-        if codes is not None and len(codes) > 1:
-            raise InputError("refining takes one label at a time")
-        return self._refined(int(n), seed, codes, draws)
 
-    def _refined(self, n: int, seed: int, codes: Tensor | None, draws: int) -> Batches:
-        scorer, refiner = self.scorer, Refiner(np.random.default_rng(seed), draws)
-        if scorer.regions and codes is None:  # the shares are those of all classes together
-            refiner.shares = scorer.regions.shares.numpy()
-
-        def scored(x: Tensor, y: Tensor | None) -> Scored:
-            return (x, y), *scorer.for_refining(self.sampler.decode(x, y), y, codes is None)
-
-        drawn = starmap(scored, self.sampler.batches(None, seed, codes))
-        for (x, y), rows in refiner.select(drawn, n):
-            self.acceptance_rate = refiner.acceptance_rate
-            yield x[rows], None if y is None else y[rows]
+def _whole(name: str, number: Any) -> int:
+    if not isinstance(number, Integral) or number < 1:
+        raise InputError(f"{name} must be a whole number of 1 or more, not {number!r}")
+    return int(number)

@@ -1,6 +1,5 @@
 """Hold rows out of training. The split depends on the data alone, never on the seed."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,33 +7,38 @@ import numpy as np
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Data
+from gan_ratio.measure.profiles import profile_of
 from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.folds import records
 
 FEWEST_TRAINING_ROWS = 8
 _SHARE, _MOST = 0.2, 10_000
+_GROUPS = 10  # that a reading needs
 
 
 @dataclass(frozen=True)
 class Split:
-    training: np.ndarray  # rows of the data
-    source: Data  # what the two below are rows of: the same data, or separate data
-    steering: np.ndarray  # read during the run: they may stop it, augment it or pick a generator
-    final: np.ndarray  # read once, at the end
+    """Rows of the data, or of the separate held-out data if there is any."""
+
+    steering: list[int]  # read during the run: they may stop it, augment it or pick a generator
+    final: list[int]  # read once, at the end
     separate: bool
-    fingerprint: str
 
     @property
     def steers(self) -> bool:
-        return self.steering is not self.final
+        return self.steering != self.final
 
     @property
     def held_out(self) -> np.ndarray:
-        return np.union1d(self.steering, self.final)
+        return np.union1d(self.steering, self.final).astype(int)
 
-    def describe(self) -> str:
+    def training(self, rows: int) -> np.ndarray:
+        """Of data with this many rows."""
+        return np.setdiff1d(np.arange(rows), [] if self.separate else self.held_out)
+
+    def describe(self, rows: int) -> str:
         kind = "separate" if self.separate else "held out"
-        text = f"Training on {len(self.training):,}, with {len(self.held_out):,} {kind}"
+        text = f"Training on {len(self.training(rows)):,}, with {len(self.held_out):,} {kind}"
         if not self.steers:
             return text + ": too few to steer the run, so all readings share them"
         return (
@@ -43,52 +47,73 @@ class Split:
 
     def to_dict(self) -> dict[str, Any]:
         source = "the separate held-out data" if self.separate else "the data"
-        return {"rows_of": source, "steering": self.steering.tolist(), "final": self.final.tolist()}
+        return {"rows_of": source, "steering": self.steering, "final": self.final}
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Split":
+        return cls(fields["steering"], fields["final"], fields["rows_of"] != "the data")
 
 
-def make_split(data: Data, share: float | None, separate: Data | None) -> Split:
-    hashes = data.row_hashes()
-    digest = hashlib.blake2b(hashes.tobytes(), digest_size=16)
-    if data.labels is not None:
-        digest.update(data.labels.astype(str).tobytes())
-    if separate is None:
-        if share is not None and not 0 < share < 1:
-            raise InputError(f"held_out={share} must be a share between 0 and 1, or a path")
-        wanted = round(share * len(data)) if share else min(round(_SHARE * len(data)), _MOST)
-        source, record = data, _records(data, hashes)
-        held = _take(np.arange(len(data)), record, wanted)
-        training = np.setdiff1d(np.arange(len(data)), held, assume_unique=True)
-    else:
-        theirs = separate.row_hashes()
-        digest.update(theirs.tobytes())
-        if np.isin(theirs, hashes).mean() > 0.2 + 2 * _repeated(hashes):
-            raise InputError(
-                f"{np.isin(theirs, hashes).sum():,} of the held-out items are in the training data "
-                "too; give data that the run will not see, or a share such as 0.2"
-            )
-        source, record = separate, _records(separate, theirs)
-        training, held = np.arange(len(data)), np.arange(len(separate))
-    if len(training) < FEWEST_TRAINING_ROWS:
+def share_held_out(data: Data, hashes: np.ndarray, share: float | None) -> Split:
+    """Copies of a row, and the rows of one group, stay on one side."""
+    if share is not None and not 0 < share < 1:
+        raise InputError(f"held_out={share} must be a share between 0 and 1, or a path")
+    wanted = round(share * len(data)) if share else min(round(_SHARE * len(data)), _MOST)
+    record = _records(data, hashes)
+    if not share and data.groups is not None:  # enough groups for a reading, if they can be spared
+        size = len(data) / len(np.unique(record))
+        wanted = max(wanted, round(min((_GROUPS + 2) * size, 2 * _SHARE * len(data))))
+    held = _take(np.arange(len(data)), record, wanted)
+    _check_enough(len(data) - len(held), len(data))
+    return _halved(held, record, separate=False)
+
+
+def separately_held_out(data: Data, hashes: np.ndarray, other: Data, theirs: np.ndarray) -> Split:
+    repeated = 1 - len(np.unique(hashes)) / len(hashes)
+    if (shared := np.isin(theirs, hashes)).mean() > 0.2 + 2 * repeated:
         raise InputError(
-            f"too little data: {len(training)} of {len(data)} items are left to train on, and at "
-            f"least {FEWEST_TRAINING_ROWS} are needed"
+            f"{shared.sum():,} of the held-out items are in the training data too; give data "
+            "that the run will not see, or a share such as 0.2"
         )
-    steering = final = held
-    if len(held) >= 2 * ENOUGH:  # fewer steer nothing, so all of them can serve twice
-        steering = _take(held, record, len(held) // 2)
-        final = np.setdiff1d(held, steering)
-    return Split(training, source, steering, final, separate is not None, digest.hexdigest())
+    _check_enough(len(data), len(data))
+    return _halved(np.arange(len(other)), _records(other, theirs), separate=True)
 
 
-def _repeated(hashes: np.ndarray) -> float:
-    return 1 - len(np.unique(hashes)) / len(hashes)
+def _check_enough(training: int, rows: int) -> None:
+    if training < FEWEST_TRAINING_ROWS:
+        raise InputError(
+            f"too little data: {training} of {rows} items are left to train on, and at least "
+            f"{FEWEST_TRAINING_ROWS} are needed"
+        )
+
+
+def _halved(held: np.ndarray, record: np.ndarray, separate: bool) -> Split:
+    steering = _take(held, record, len(held) // 2)
+    final = np.setdiff1d(held, steering)
+    groups = min(len(np.unique(record[rows])) for rows in (steering, final))
+    if len(held) < 2 * ENOUGH or groups < _GROUPS:
+        steering = final = held  # they steer nothing, so all of them can serve twice
+    return Split(steering.tolist(), final.tolist(), separate)
 
 
 def _records(data: Data, hashes: np.ndarray) -> np.ndarray:
-    """One number for all copies of a record. Natural ties, as in counts, get one each."""
+    """One number for the rows that must stay together."""
+    copies = _copies(data, hashes)
+    if data.groups is None:
+        return copies
+    from scipy.sparse import coo_array, csgraph
+
+    _, first, group = np.unique(data.groups, return_index=True, return_inverse=True)
+    links = (np.tile(np.arange(len(data)), 2), np.r_[copies, first[group]])
+    graph = coo_array((np.ones(2 * len(data)), links), shape=(len(data), len(data)))
+    return csgraph.connected_components(graph.tocsr(), directed=False)[1]
+
+
+def _copies(data: Data, hashes: np.ndarray) -> np.ndarray:
+    """Each row's first copy. Natural ties, as in counts, are no copies."""
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     record = first[group]
-    if len(first) == len(data) or data.kind == "image":
+    if len(first) == len(data) or profile_of(data.kind).pictures:
         return record
     rows = np.random.default_rng(0).permutation(len(data))[:20_000]
     some = data.subset(rows)
@@ -99,8 +124,10 @@ def _records(data: Data, hashes: np.ndarray) -> np.ndarray:
 
 
 def _take(rows: np.ndarray, record: np.ndarray, wanted: int) -> np.ndarray:
-    """Whole records at random, up to `wanted` of these rows."""
+    """Whole records at random, up to `wanted` of these rows, or else the smallest one."""
     _, group, sizes = np.unique(record[rows], return_inverse=True, return_counts=True)
     order = np.random.default_rng(len(rows)).permutation(len(sizes))
+    if len(sizes) > 1 and sizes.min() > wanted > 0:
+        wanted = sizes.min()
     order = order[sizes[order] <= wanted]
     return rows[np.isin(group, order[np.cumsum(sizes[order]) <= wanted])]

@@ -1,31 +1,18 @@
-"""The callbacks that keep a run's time, show its progress and save it."""
+"""The callbacks that keep a run's time and show its progress."""
 
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.callbacks import Checkpoint
-from pytorch_lightning.plugins import TorchCheckpointIO
 from tqdm import tqdm
 
-from gan_ratio.core import files, interrupts
-from gan_ratio.core.errors import TrainingError
-from gan_ratio.gan.board import Board
-from gan_ratio.gan.implied import NOT_FINITE, implied_history
-from gan_ratio.runs import folder
-from gan_ratio.runs.record import Record
+from gan_ratio.core import interrupts
+from gan_ratio.monitor.monitor import RatioMonitor
+from gan_ratio.monitor.progress import progress_text
 
 _AGREE_EVERY = 8  # steps; ranks that talked at every step would wait on each other's devices
-
-
-class Stopped(BaseException):
-    """A signal came, and the run has been saved. Not an Exception, so that nothing catches it."""
-
-    def __init__(self, signal: int, step: int) -> None:
-        self.signal, self.step = signal, step
 
 
 class Clock(pl.Callback):
@@ -62,8 +49,8 @@ class Clock(pl.Callback):
 
 
 class Progress(pl.Callback):
-    def __init__(self, clock: Clock) -> None:
-        self.clock = clock
+    def __init__(self, clock: Clock, monitor: RatioMonitor | None) -> None:
+        self.clock, self.monitor = clock, monitor
 
     def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         self.bar = tqdm(
@@ -83,14 +70,9 @@ class Progress(pl.Callback):
             self._show(trainer)
 
     def _show(self, trainer: pl.Trainer) -> None:
-        metrics, parts = trainer.callback_metrics, [f"step {trainer.global_step:,}"]
-        for name, title in (("kl_forward", "KL(p||q)"), ("js", "JS")):
-            if f"{name}/probe" in metrics:
-                sign = ">=" if metrics[f"probe_is_lower_bound/{name}"] else "="
-                parts.append(f"{title} {sign} {metrics[f'{name}/probe']:.3f}")
-            elif f"{name}/implied" in metrics:
-                parts.append(f"implied {title} {metrics[f'{name}/implied']:.3f}")
-        self.bar.set_postfix_str(", ".join(parts), refresh=False)
+        readings = self.monitor.readings if self.monitor else []
+        parts = [f"step {trainer.global_step:,}", progress_text(readings, trainer.callback_metrics)]
+        self.bar.set_postfix_str(", ".join(filter(None, parts)), refresh=False)
         self.bar.update(min(self.clock.spent(), 1.0) - self.bar.n)
 
     def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
@@ -100,61 +82,3 @@ class Progress(pl.Callback):
     def on_exception(self, *_: Any) -> None:
         if hasattr(self, "bar"):
             self.bar.close()
-
-
-class WholeOrNothing(TorchCheckpointIO):
-    """Lightning's own save can copy over the last checkpoint, and hides a PermissionError."""
-
-    def save_checkpoint(
-        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
-    ) -> None:
-        folder.save_checkpoint(checkpoint, Path(path))
-
-    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return folder.load_checkpoint(Path(path))
-
-
-class Saver(Checkpoint):
-    """Saves between steps: when it is time, on a signal, and at the end. Lightning runs it last."""
-
-    def __init__(self, out: Path, record: Record, clock: Clock) -> None:
-        self.out, self.record, self.clock = out, record, clock
-
-    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self._saved_at = self.clock.seconds
-
-    def on_train_batch_end(self, trainer: pl.Trainer, module: Any, terms: Any, *_: Any) -> None:
-        # The last step is saved with its final reading, so a resumed run always has a step to take.
-        if "loss_g" not in terms or trainer.should_stop or self.clock.spent() >= 1:
-            return
-        due = self.clock.seconds - self._saved_at >= self.record.settings.checkpoint_seconds
-        if due or self.clock.signal:
-            self._save(trainer, module)
-        if self.clock.signal:
-            raise Stopped(self.clock.signal, trainer.global_step)
-
-    def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        self._save(trainer, module)
-
-    def on_save_checkpoint(
-        self, trainer: pl.Trainer, module: Any, checkpoint: dict[str, Any]
-    ) -> None:
-        checkpoint["gan_ratio"] = self.record.to_dict()
-
-    def _save(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
-        moments = [v for o in trainer.optimizers for s in o.state.values() for v in s.values()]
-        tensors = [*module.parameters(), *module.buffers(), *filter(torch.is_tensor, moments)]
-        if any(t.isnan().any() for t in tensors) or any(
-            w.isinf().any() for w in module.parameters()
-        ):
-            raise TrainingError(NOT_FINITE.format(what="gradient", step=trainer.global_step))
-        # A resumed run logs only what comes after the checkpoint, so nothing may be on its way.
-        implied_history(trainer)
-        for writer in Board(trainer).writers:
-            writer.flush()
-        trainer.save_checkpoint(self.out / folder.CHECKPOINT, weights_only=False)
-        if self.record.settings.snapshots and trainer.is_global_zero:
-            (self.out / folder.SNAPSHOTS).mkdir(exist_ok=True)
-            name = f"{folder.SNAPSHOTS}/step-{trainer.global_step:08}.pt"
-            files.write(self.out / name, (self.out / folder.CHECKPOINT).read_bytes())
-        self._saved_at = self.clock.seconds

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from gan_ratio import load
-from gan_ratio.runs.settings import gather
+from gan_ratio.runs.config import gather
 
 
 def test_help_needs_no_heavy_import():

@@ -15,7 +15,7 @@ from filelock import FileLock
 from pytorch_lightning import Callback
 
 from gan_ratio import InputError, TrainingError, load, train
-from gan_ratio.runs.fit import events_in
+from gan_ratio.runs.events import Events
 
 SMALL = {"quiet": True, "batch_size": 16, "width": 8}
 FLAGS = ["--batch-size", "16", "--width", "8", "--quiet", "--checkpoint-seconds", "0.1", "--resume"]
@@ -126,7 +126,7 @@ def test_kills_and_signals_lose_nothing(start, tmp_path, blobs, events):
 def test_an_event_file_sorts_after_one_begun_in_the_same_second(tmp_path):
     earlier = tmp_path / f"events.out.tfevents.{int(time.time())}.zzz.99999.0"
     earlier.touch()
-    events_in(tmp_path, 5).experiment.close()
+    Events(tmp_path, 5).experiment.close()
     first, _ = sorted(tmp_path.iterdir())
     assert first == earlier
 

@@ -21,7 +21,7 @@ def test_a_default_run_logs_both_readings_throughout(blob_run, events):
             *range(25, 151, 25),
         ]
     run = load(blob_run)
-    assert logged["scalars"]["js/probe"][-1][1] == pytest.approx(run.divergences["js"].value)
+    assert logged["scalars"]["js/thorough"][-1][1] == pytest.approx(run.divergences["js"].value)
     assert run.divergences["js"].value < logged["scalars"]["js/probe"][0][1]
     table = pd.read_csv(blob_run / "readings.csv")
     assert list(table) == ["step", "divergence", "value", "low", "high", "status", "reason"]
@@ -56,14 +56,14 @@ def test_the_ratio_scores_refines_and_weighs(blob_run, blobs):
 
 
 def test_the_split_ignores_the_seed_and_keeps_copies_together(tmp_path, blobs, capsys):
-    doubled = np.repeat(blobs[:500], 2, axis=0)
+    doubled = np.tile(blobs[:500], (2, 1))
     for seed in (0, 1):
         train(doubled, tmp_path / str(seed), steps=1, seed=seed, held_out=0.3, monitor=False)
     assert "Training on 700, with 300 held out" in capsys.readouterr().out
     first, second = (json.loads((tmp_path / s / "held_out.json").read_text()) for s in "01")
     assert first == second
     assert not set(first["steering"]) & set(first["final"])
-    assert all(row ^ 1 in first["final"] for row in first["final"])
+    assert all((row + 500) % 1000 in first["final"] for row in first["final"])
 
 
 def test_ties_are_held_out_at_random(tmp_path, rng):
@@ -90,7 +90,7 @@ def test_the_monitor_changes_no_weight(blob_run, blobs, tmp_path):
 
 
 def test_a_timed_run_skips_readings_that_it_cannot_afford(tmp_path, blobs, monkeypatch):
-    monkeypatch.setattr("gan_ratio.runs.watcher._seconds_for_readings", lambda budget: 0.0)
+    monkeypatch.setattr("gan_ratio.runs.watch._seconds_for_readings", lambda budget: 0.0)
     run = train(blobs[:400], tmp_path / "run", minutes=0.03, quiet=True)
     assert [reading["step"] for reading in run.readings] == [0, run.step]
 
@@ -98,7 +98,7 @@ def test_a_timed_run_skips_readings_that_it_cannot_afford(tmp_path, blobs, monke
 def test_minutes_end_a_run(tmp_path, blobs):
     run = train(blobs, tmp_path / "run", minutes=0.01, **QUICK)
     assert run.seconds >= 0.6
-    assert run.final["step"] == run.step > 0
+    assert run.final.step == run.step > 0
 
 
 def test_tables_come_back_with_their_types_marginals_and_classes(tmp_path, rng):
@@ -124,7 +124,7 @@ def test_tables_come_back_with_their_types_marginals_and_classes(tmp_path, rng):
     cats = run.sample(500, seed=0, label="=cat", refine=True)
     assert set(cats.kind) == {"=cat"}
     assert cats.weight.median() == pytest.approx(4, abs=1)
-    assert [each["label"] for each in run.final["by_class"]] == ["=cat", "dog"]
+    assert [each["label"] for each in run.final.by_class] == ["=cat", "dog"]
     assert run.log_ratio(table[:50][::-1])[::-1] == pytest.approx(
         run.log_ratio(table[:50]), abs=1e-4
     )
