@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import pytorch_lightning as pl
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.modes import evaluating
-from gan_ratio.measure.measurement import Measurement
 from gan_ratio.measure.probe import Probe
 from gan_ratio.measure.readings import Reading, as_reading
 from gan_ratio.monitor.charts import Charts
@@ -70,13 +70,15 @@ class RatioMonitor(pl.Callback):
         state_key: str | None = None,
         **probe: Any,
     ) -> None:
+        for setting, value in (("every", every), ("patience", patience)):
+            if isinstance(value, Real) and value < 1:
+                raise InputError(f"{setting} must be 1 or more, not {value}")
         if isinstance(held_out, Probe) and probe:
             raise InputError(f"a ready Probe has its own settings; give {', '.join(probe)} to it")
         self.probe = held_out if isinstance(held_out, Probe) else Probe(held_out, **probe)
         self.schedule = (
             every if isinstance(every, Schedule) else Schedule(every, default_count(patience))
         )
-        self.every, self.count = self.schedule.every, self.schedule.count
         self.sample, self.patience, self.name = sample, patience, name
         self.listeners, self.charts = list(listeners), Charts(name)
         self.readings: list[Reading] = []
@@ -101,7 +103,7 @@ class RatioMonitor(pl.Callback):
                 f"{type(module).__name__} has no sample(n) method; "
                 "give RatioMonitor a function as sample="
             )
-        self._slot, self.out_of_patience = self.slot(trainer, module), False
+        self._slot, self.out_of_patience = self.schedule.slot(trainer), False
         self._while_fitting.enter_context(
             asking_first(trainer, self.charts.has_tag, partial(self._ready_for, trainer))
         )
@@ -111,11 +113,8 @@ class RatioMonitor(pl.Callback):
             self.read(trainer)
         self._judged_in = defaultdict(partial(int, self._slot))
 
-    def slot(self, trainer: pl.Trainer, module: pl.LightningModule) -> int:
-        return self.schedule.slot(trainer)
-
     def on_train_batch_end(self, trainer: pl.Trainer, module: pl.LightningModule, *_: Any) -> None:
-        slot, self._slot = self._slot, self.slot(trainer, module)
+        slot, self._slot = self._slot, self.schedule.slot(trainer)
         if slot != self._slot and trainer.strategy.broadcast(self.schedule.affords(self._seconds)):
             self.read(trainer)
 
@@ -123,10 +122,11 @@ class RatioMonitor(pl.Callback):
         self.read(trainer)
         self._patient_from = len(self.readings)
         if self._ends_thoroughly:
-            self.thorough = self.take_reading(trainer, module, thorough=True)
+            self.thorough = self._take(trainer, thorough=True)
             if self.thorough:
                 self.charts.thorough(trainer, self.thorough)
-        self.log_curves(trainer)
+        with reported("A picture"):
+            self.charts.curves(trainer, self.readings)
 
     def teardown(self, *_: Any, **__: Any) -> None:
         self._while_fitting.close()
@@ -138,22 +138,14 @@ class RatioMonitor(pl.Callback):
         step = trainer.global_step
         if self._tried_at != step:
             self._tried_at, start = step, time.monotonic()
-            if reading := self.take_reading(trainer, trainer.lightning_module):
-                self.log_reading(trainer, reading)
+            if reading := self._take(trainer):
+                self.readings.append(reading)
+                self.charts.quick(trainer, reading)
                 for listener in self.listeners:
                     listener(reading)
                 self._lose_patience(trainer)
             self._seconds.append(time.monotonic() - start)
         return self.readings[-1] if self.readings and self.readings[-1]["step"] == step else None
-
-    def log_reading(self, trainer: pl.Trainer, reading: Reading | None) -> None:
-        if reading:
-            self.readings.append(reading)
-            self.charts.quick(trainer, reading)
-
-    def log_curves(self, trainer: pl.Trainer) -> None:
-        with reported("A picture"):
-            self.charts.curves(trainer, self.readings)
 
     def _lose_patience(self, trainer: pl.Trainer) -> None:
         waited = len(self.readings) - self._patient_from
@@ -169,28 +161,24 @@ class RatioMonitor(pl.Callback):
         self._judged_in[id(judge)] = self._slot
         return self.read(trainer) is not None
 
-    def take_reading(
-        self, trainer: pl.Trainer, module: pl.LightningModule, thorough: bool = False
-    ) -> Reading | None:
+    def _take(self, trainer: pl.Trainer, thorough: bool = False) -> Reading | None:
         """On rank 0, for all ranks. None if it failed."""
-        reading = None
-        if trainer.is_global_zero:
-            with reported(f"The probe at step {trainer.global_step}", self.failures):
-                look = self.look(module, thorough)
-                self.result = look.comparison
-                exact: Callable[[], dict] = getattr(module, "exact_divergences", dict)
-                reading = as_reading(look.comparison, trainer.global_step) | exact()
-                if not thorough:
-                    with reported("A picture"):
-                        self.charts.samples(trainer, look.picture)
-        return trainer.strategy.broadcast(reading)
+        module, reading = trainer.lightning_module, None
 
-    def look(self, module: pl.LightningModule, thorough: bool) -> Measurement:
         def sample(asked: Any) -> Any:
             with evaluating(module):
                 return (self.sample or module.sample)(asked)  # type: ignore[operator]
 
-        return self.probe.measure(sample, thorough, module.device)
+        if trainer.is_global_zero:
+            with reported(f"The probe at step {trainer.global_step}", self.failures):
+                measured = self.probe.measure(sample, thorough, module.device)
+                self.result = measured.comparison
+                exact: Callable[[], dict] = getattr(module, "exact_divergences", dict)
+                reading = as_reading(self.result, trainer.global_step) | exact()
+                if not thorough:
+                    with reported("A picture"):
+                        self.charts.samples(trainer, measured.picture)
+        return trainer.strategy.broadcast(reading)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,5 @@
 """Self-contained HTML pages. Users' text is escaped, and a page runs no script."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,8 @@ from gan_ratio.report.result import Final, RunResult
 from gan_ratio.report.verdict import judge_comparison, judge_run
 
 
-def run_page(run: Any, rows: Any = None, *old: Any) -> str:
+def run_page(run: RunResult, rows: Data | None = None) -> str:
     """The report on a run. `rows` is a table whose real rows it may show."""
-    if old:
-        readings, implied, found, rows = old
-        step = readings[-1]["step"] if readings else 0
-        run = RunResult(path=run, readings=readings, implied=implied, step=step)
-        run = replace(run, final=Final.from_dict(found) if found else None)
     final, curve = run.final, run.curve
     about = [*run.description.splitlines()[:1], f"{run.step:,} generator updates"]
     return _findings(

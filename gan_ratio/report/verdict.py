@@ -1,7 +1,7 @@
 """The judgement that a report opens with, the evidence for it, and what to do next."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from gan_ratio.measure.readings import Reading
 from gan_ratio.monitor.trend import saturated
@@ -9,7 +9,7 @@ from gan_ratio.ratio.doubts import ENOUGH
 from gan_ratio.ratio.estimate import Estimate
 from gan_ratio.report import advice
 from gan_ratio.report.course import Course, course_of
-from gan_ratio.report.result import Final, RunResult
+from gan_ratio.report.result import RunResult
 
 _OVERFIT = 0.7
 _CLOSE = 0.05  # nats of JS, under which a flat curve has reached the data
@@ -38,11 +38,8 @@ class Verdict:
         return f"{text}\n  {self.command}" if self.command else text
 
 
-def judge_run(run: Any, old: dict[str, Any] | None = None) -> Verdict:
+def judge_run(run: RunResult) -> Verdict:
     """The gravest finding about a run's samples, or else the course of its readings."""
-    if old is not None:
-        step = run[-1]["step"] if run else 0
-        run = RunResult(readings=run, step=step, final=Final.from_dict(old) if old else None)
     verdict = _memorising(run) or _unread(run) or _of_readings(run)
     if run.final is None and verdict.tone != "bad":
         text, command = advice.finish(run)
@@ -71,13 +68,13 @@ def _unread(run: RunResult) -> Verdict | None:
         return None
     if not run.settings.get("monitor", True):
         return Verdict("not measured", "neutral", "The monitor was off.", *advice.monitored(run))
-    causes = [*run.failures, *(final.failures if final else [])]
+    causes = [*run.failures[-1:], *(final.failures[-1:] if final else [])]
     # The check for overfitting needs as many held-out items as a reading does.
     if not (causes or reading or (final and final.overfitting is not None)):
         evidence = "Too few items were held out for any reading."
         return Verdict("too little data to tell", "neutral", evidence, *advice.more_data(run, 0))
     which = f"Every reading after step {reading['step']:,}" if reading else "Every reading"
-    cause = "; ".join(dict.fromkeys(causes[:2])) or "the run did not record why"
+    cause = "; ".join(dict.fromkeys(causes)) or "the run did not record why"
     then = advice.sample(run, "Remove that cause and train again, or judge the samples yourself:")
     return Verdict("readings failed", "bad", f"{which} failed: {cause.rstrip('.')}.", *then)
 

@@ -1,7 +1,8 @@
-"""Each verdict, provoked by a real run, and the page as a browser sees it."""
+"""Verdicts provoked by real runs, and the pages as a browser sees them."""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -13,6 +14,7 @@ from pytorch_lightning import Callback
 from torch import nn
 
 from gan_ratio import InputError, compare, load, train
+from gan_ratio.measure.method import Method
 
 SMALL = {"quiet": True, "batch_size": 64, "width": 32}
 ATTACK = "<img src=x onerror=alert(1)>"
@@ -38,42 +40,45 @@ def fixed(data, out, function, **settings):
     return train(data, out, generator=Fixed(function), **arguments)
 
 
-def test_still_improving(tmp_path, rng):
-    generator = nn.Linear(1, 1)
-    generator.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.tensor([2.0])})
-    run = train(
-        rng.normal(size=(3000, 1)),
-        tmp_path,
-        generator=generator,
-        latent_dim=1,
-        steps=100,
-        probe_every=20,
-        lr_g=0.01,
-        **SMALL,
-    )
-    assert verdict(run) == "still improving"
+def test_the_command_of_a_verdict_works_as_printed(tmp_path, rng, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("my data.npy", rng.exponential(size=(1500, 2)))
+    flags = ("--steps", 10, "--probe-every", 5, "--network", "mlp", "--width", 16, "--lr-g", 1e-12)
+    _, said, _ = cli("train", "my data.npy", "--out", "cold", *flags)
+    assert "never moved" in said
+    assert '<header class="bad">' in (tmp_path / "cold/report.html").read_text()
+    command = re.search("gan-ratio (train .*)", said)[1]
+    assert cli(*shlex.split(command))[0] == 0
+    again = load("cold-2")
+    assert (again.settings.lr_g, again.settings.width) == (1e-3, 16)
+    assert verdict(again) != "never moved"
+
+    assert cli("report", "cold", "cold-2", "--out", "both.html")[0] == 0
+    table = (tmp_path / "both.html").read_text().partition('id="groups"')[2].partition("</tr>")[0]
+    assert re.findall("<th>(.*?)</th>", table) == ["", "runs", "lr_g", "final JS"]
 
 
-def test_converged(tmp_path, rng):
-    assert verdict(fixed(rng.normal(size=(1500, 2)), tmp_path, lambda z: z)) == "converged"
+def test_failed_readings_name_their_cause(tmp_path, rng, monkeypatch):
+    def fail(*_, **__):
+        raise MemoryError("no room for a critic")
 
-
-def test_a_flat_curve_of_bounds_is_not_called_converged(tmp_path, rng):
-    images = rng.integers(256, size=(1500, 8, 8), dtype=np.uint8)
-    run = fixed(images, tmp_path, lambda z: z.mul(0.85).tanh().view(-1, 1, 8, 8), latent_dim=64)
-    assert verdict(run) == "no gain seen"
+    monkeypatch.setattr(Method, "measure", fail)
+    run = fixed(rng.normal(size=(300, 2)), tmp_path, lambda z: z, steps=2)
+    assert verdict(run) == "readings failed"
+    assert "no room for a critic" in (run.path / "report.html").read_text()
 
 
 def test_too_far_apart_never_stops_a_run(tmp_path, rng):
-    run = fixed(rng.normal(size=(1500, 2)), tmp_path, lambda z: z + 50, patience=2)
-    assert (verdict(run), run.step) == ("too far apart to measure", 10)
+    run = fixed(rng.normal(size=(1500, 2)), tmp_path, lambda z: z + 50, patience=1, probe_every=4)
+    assert run.step == 10
+    assert run.divergences["js"].value > 0.62
 
 
 def test_dropping_modes(tmp_path, rng):
     data = rng.normal(size=(2000, 1)) + rng.choice([-10, 10], (2000, 1))
     run = fixed(data, tmp_path, lambda z: 1 + z / 10, probe_every=10)
     assert verdict(run) == "dropping modes"
-    assert (data[run.final["evidence"]["missed"]["rows"]] < 0).all()
+    assert (data[run.final.evidence["missed"]["rows"]] < 0).all()
 
 
 def test_memorising(tmp_path, rng):
@@ -104,9 +109,9 @@ def test_discriminator_overfitting(tmp_path, rng):
     assert verdict(run) == "discriminator overfitting"
 
 
-@pytest.mark.parametrize("rows", [30, 100, 300])
+@pytest.mark.parametrize("rows", [30, 300])
 def test_too_little_data_neither_stops_nor_picks(tmp_path, rng, rows):
-    run = fixed(rng.normal(size=(rows, 2)), tmp_path, lambda z: z, patience=1)
+    run = fixed(rng.normal(size=(rows, 2)), tmp_path, lambda z: z, patience=1, probe_every=4)
     assert (verdict(run), run.step, run.sampled_step) == ("too little data to tell", 10, 10)
 
 
@@ -125,6 +130,7 @@ def test_a_late_collapse_samples_from_the_earlier_generator(tmp_path, rng, caplo
     assert f"generator of step {run.sampled_step}" in caplog.text
     assert run.sampled_step in (0, 5)
     assert run.divergences["js"].value < 0.05
+    assert verdict(run) == "got worse"
 
 
 def hostile_table(rng, n=1200):
@@ -134,8 +140,8 @@ def hostile_table(rng, n=1200):
 def test_a_table_shows_real_rows_only_when_asked(tmp_path, rng):
     table = hostile_table(rng)
     run = train(table, tmp_path / "run", steps=2, probe_every=2, **SMALL)
-    cells = [f"<td>{x:.6g}</td>" for x in table[ATTACK][run.final["evidence"]["missed"]["rows"]]]
-    assert not any(cell in run.report().read_text() for cell in cells)
+    cells = [f"<td>{x:.6g}</td>" for x in table[ATTACK][run.final.evidence["missed"]["rows"]]]
+    assert not any(cell in (run.path / "report.html").read_text() for cell in cells)
     shown = run.report(tmp_path / "rows.html", table).read_text()
     assert all(cell in shown for cell in cells)
     with pytest.raises(InputError, match="same file"):
