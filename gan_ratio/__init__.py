@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from gan_ratio.demo.uniform_vs_gaussian import UniformVsGaussian as UniformVsGaussian
     from gan_ratio.gan.module import GAN as GAN
     from gan_ratio.gan.objectives import Objective as Objective
+    from gan_ratio.gan.pull import FeaturePull as FeaturePull
     from gan_ratio.gan.step import Step as Step
     from gan_ratio.gan.terms import Term as Term
     from gan_ratio.measure.probe import Probe as Probe
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Comparison": "ratio.measure",
     "Estimate": "ratio.estimate",
+    "FeaturePull": "gan.pull",
     "GAN": "gan.module",
     "InputError": "core.errors",
     "Objective": "gan.objectives",

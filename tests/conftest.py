@@ -15,8 +15,10 @@ from torch import nn
 from gan_ratio import train
 from gan_ratio.cli.main import main
 from gan_ratio.measure import encoders
+from gan_ratio.runs import pulling
 
 encoders.DEFAULTS = ()  # nothing is downloaded, unless a test names an encoder
+pulling.DEFAULT = "none"
 
 
 @pytest.fixture

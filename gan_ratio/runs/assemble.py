@@ -22,6 +22,7 @@ from gan_ratio.runs.finetune import take_weights
 from gan_ratio.runs.folder import load_checkpoint
 from gan_ratio.runs.inputs import Inputs, Source
 from gan_ratio.runs.pieces import Pieces
+from gan_ratio.runs.pulling import pull_terms, with_pull
 from gan_ratio.runs.record import Record
 from gan_ratio.runs.settings import Settings
 
@@ -57,7 +58,9 @@ def new_record(
         device=device.type,
         own=sorted(own),
     )
-    record.settings = with_defaults(settings, asked, record.task, batch, device, own)
+    record.settings = with_pull(
+        settings, record.task, own, lambda t: with_defaults(settings, asked, t, batch, device, own)
+    )
     return record
 
 
@@ -80,7 +83,10 @@ def assemble(
     if strength is None and not split.steers:
         strength = _UNSTEERED_STRENGTH
     augment = Augment(strength or 0.0)
-    gan = _model(record, own, None if strength == 0 else augment, None if start else training)
+    pieces = dict(own)
+    if terms := pull_terms(settings, training):
+        pieces["terms"] = terms | dict(own.get("terms", {}))
+    gan = _model(record, pieces, None if strength == 0 else augment, None if start else training)
     if settings.init_from and not start:
         old = load_checkpoint(Path(settings.init_from).expanduser())
         same_data = old["gan_ratio"]["fingerprint"] == record.fingerprint

@@ -22,6 +22,9 @@ class TrainKeywords(ReadKeywords, RecipeKeywords, total=False):
     latent_dim: int | None
     batch_size: int | None
     augment: float | None
+    pull: float | None
+    pull_after: int | None
+    pull_encoder: str | os.PathLike | None
     init_from: str | os.PathLike | None
     device: str
     devices: int

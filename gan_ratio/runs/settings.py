@@ -39,6 +39,13 @@ class RunOptions:
     augment: float | None = option(
         None, "a fixed strength of image augmentation, 0 for none (default: adaptive)", ge=0, le=0.8
     )
+    pull: float | None = option(
+        None, "weight of the pull toward the images' pretrained features, 0 for none", ge=0
+    )
+    pull_after: int | None = option(None, "the step at which the pull begins", ge=0)
+    pull_encoder: str | None = option(
+        None, "the network that it uses: a timm name, a folder, or none (default: resnet18)"
+    )
     init_from: str | None = option(None, "start a new run from the weights of this one")
     device: str = option("auto", "cpu, cuda, cuda:1, mps or auto")
     devices: int = option(1, "processes to train on, with DDP", ge=1)

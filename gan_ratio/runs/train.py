@@ -207,7 +207,8 @@ def _encoder(record: Record, objects: dict[str, Any]) -> Encoder | None:
         return None
     if str(settings.encoder).startswith("module ") and "encoder" not in objects:
         raise pieces.missing("encoder", settings)
-    encoder = load_encoder(objects.get("encoder", settings.encoder or "auto"))
+    pulled = [str(settings.pull_encoder)] if settings.pull else []
+    encoder = load_encoder(objects.get("encoder", settings.encoder or "auto"), avoid=pulled)
     record.settings = dataclasses.replace(settings, encoder=encoder.name)
     return encoder
 

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import timm
 import torch
@@ -9,12 +10,13 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from gan_ratio import GAN
+from gan_ratio import GAN, train
 from gan_ratio.core.errors import InputError
-from gan_ratio.core.pretrained import load_backbone
+from gan_ratio.core.pretrained import Unavailable, load_backbone
 from gan_ratio.gan import glance, pull
 from gan_ratio.gan.networks.conv import conv_pair
 from gan_ratio.gan.pull import FeaturePull, Normals
+from gan_ratio.runs import pulling
 
 
 @pytest.fixture(autouse=True)
@@ -109,16 +111,14 @@ def test_resuming_is_exact_and_saves_no_encoder(trainer, encoder, tmp_path, shap
     assert list(whole.terms.state_dict()) == ["pull._extra_state"]
 
 
-def test_the_pull_brings_samples_toward_the_data(trainer, encoder):
-    def brightness(weight):
-        gan, _ = model(encoder, weight=weight)
-        dark = DataLoader([torch.rand(8, 3, 8, 8) * 0.2 - 0.9], None)
-        gan.terms["pull"].data = dark
-        nn.init.zeros_(gan.discriminator.requires_grad_(False).logit.weight)
-        trainer(25).fit(gan, dark)
-        return gan.generator(torch.randn(64, 4)).mean().item()
-
-    assert brightness(1.0) < brightness(0.0) - 0.05
+@pytest.mark.parametrize("level", [-0.8, 0.8])
+def test_the_pull_alone_brings_samples_toward_the_data(trainer, encoder, level):
+    data = DataLoader([level + 0.1 * torch.randn(8, 3, 8, 8)], None)
+    generator, blind = conv_pair((3, 8, 8), 4, 4, 0)
+    nn.init.zeros_(blind.requires_grad_(False).logit.weight)
+    terms = {"pull": FeaturePull(data, encoder=encoder)}
+    trainer(12).fit(GAN(generator, blind, 4, terms=terms, lr_g=0.03), data)
+    assert generator(torch.randn(64, 4)).mean() / level > 0.3
 
 
 def test_nothing_is_loaded_before_the_start(trainer):
@@ -135,3 +135,34 @@ def test_bad_data_is_refused(trainer, encoder):
     gan.terms["pull"].data = iter(data)
     with pytest.raises(InputError, match="ran out"):
         trainer(1).fit(gan, data)
+
+
+IMAGES = np.random.default_rng(0).integers(256, size=(40, 8, 8, 3), dtype=np.uint8)
+QUICK = {"quiet": True, "monitor": False, "width": 4, "batch_size": 4}
+
+
+def test_a_run_records_its_pull_and_resumes_exactly(encoder, tmp_path):
+    settings = QUICK | {"pull_encoder": encoder, "pull_after": 1}
+    whole = train(IMAGES, tmp_path / "whole", steps=4, **settings)
+    train(IMAGES, tmp_path / "parts", steps=2, **settings)
+    parts = train(IMAGES, tmp_path / "parts", steps=4, resume=True, quiet=True)
+    late = train(IMAGES, tmp_path / "late", steps=4, **settings | {"pull_after": 4})
+    assert parts.settings.pull_encoder == encoder
+    z = torch.randn(4, whole.settings.latent_dim)
+    assert whole.generator(z).equal(parts.generator(z))
+    assert not whole.generator(z).equal(late.generator(z))
+
+
+def test_offline_the_default_does_without_and_a_request_fails(monkeypatch, tmp_path, caplog):
+    def offline(name):
+        raise Unavailable("not cached")
+
+    monkeypatch.setattr(pulling, "DEFAULT", pull.ENCODER)
+    monkeypatch.setattr(pulling, "Glance", offline)
+    settings = train(IMAGES, tmp_path / "default", steps=1, **QUICK).settings
+    assert (settings.pull, settings.pull_encoder, settings.network) == (0, "none", "conv")
+    assert "trains without" in caplog.text
+    with pytest.raises(Unavailable):
+        train(IMAGES, tmp_path / "asked", steps=1, pull=1, **QUICK)
+    with pytest.raises(InputError, match="for images"):
+        train(IMAGES[:, 0, 0] / 9, tmp_path / "numbers", steps=1, pull=1, **QUICK)
