@@ -13,6 +13,7 @@ from gan_ratio.report.result import RunResult
 
 _OVERFIT = 0.7
 _CLOSE = 0.05  # nats of JS, under which a flat curve has reached the data
+_STILL = 1e-5  # of a weight, over a whole run
 _COPIED = 0.01
 _SHARES = ("covered", "plausible")
 _KLS = ("kl_forward", "kl_reverse")
@@ -84,6 +85,11 @@ def _of_readings(run: RunResult) -> Verdict:
     assert reading is not None
     if worse := _got_worse(run, course):
         return worse
+    # Adam moves a weight by about the rate at each step, so this holds where readings are blind.
+    rate = run.settings.get("lr_g")
+    if rate and 0 < rate * run.step < _STILL and not course.fell and course.shape != "improving":
+        evidence = f"{course.text} At a learning rate of {rate:g}, the weights could hardly change."
+        return Verdict("never moved", "bad", evidence, *advice.faster(run))
     if reading["samples"] < ENOUGH:
         evidence = f"{_too_few(reading)} {_state(run, reading)}"
         then = advice.more_data(run, reading["samples"])

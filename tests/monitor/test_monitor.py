@@ -137,7 +137,8 @@ def test_early_stopping_counts_readings_and_not_short_epochs(trainer):
 @pytest.mark.parametrize("speed", [1 / 28, 1 / 14], ids=["best last", "best halfway"])
 def test_a_checkpoint_is_scored_by_a_quick_reading_of_its_own_weights(tmp_path, when, speed):
     model, saver = drifting(pl, speed), ModelCheckpoint(tmp_path, monitor="js/probe", **when)
-    monitor = RatioMonitor(HELD_OUT, model.draw, critic="gaussian", every=10)
+    held_out = torch.randn(4000, 2, generator=torch.Generator().manual_seed(0))
+    monitor = RatioMonitor(held_out, model.draw, critic="gaussian", every=10)
     silent = {"logger": False, "enable_progress_bar": False, "enable_model_summary": False}
     fitter = pl.Trainer(max_steps=28, callbacks=[saver, monitor], accelerator="cpu", **silent)
     fitter.fit(model, DataLoader(HELD_OUT, 100))

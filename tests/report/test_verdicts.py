@@ -87,6 +87,8 @@ CASES = [
     (run(SETTLE, 40, **PATIENT), "too short to judge", "neutral", "Patience", "--patience 4"),
     (run([0.3, 0.2]), "too few readings", "neutral", "--probe-every 200"),
     (run([0.035] * 11, 60, settings={"lr_g": 1e-12}), "never moved", "bad", "--lr-g 0.001"),
+    (run([0.035] * 11, 60), "never moved", "bad", "stayed at 0.035"),
+    (run([0.69] * 3, 10, settings={"lr_g": 1e-12}), "never moved", "bad", "1e-12"),
     (run(NOISE, thorough=0.16), "never moved", "bad", "no clear gain"),
     (run([0.035] + [0.69] * 10, 60, settings={"lr_g": 0.5}), "got worse", "bad", "--lr-g 0.001"),
     (run(FALL[::-1]), "got worse", "bad", "rose from 0.060 at step 0 to 0.500"),
