@@ -11,6 +11,7 @@ from torch.optim import Optimizer
 
 from gan_ratio.core.adam import Adam
 from gan_ratio.core.errors import InputError
+from gan_ratio.core.muon import Muon
 from gan_ratio.gan.step import Step
 
 if TYPE_CHECKING:
@@ -32,9 +33,10 @@ def default_optimizers(gan: "Pair") -> list[Optimizer]:
     Further parameters are in both, until `Players` has seen which loss reaches them.
     """
     recipe, further = gan.recipe, list(further_parameters(gan).values())
+    of_g = Muon if recipe.optimizer_g == "muon" else Adam
     return [
-        Adam([*network.parameters(), *further], lr or 1e-3, recipe.betas)
-        for network, lr in ((gan.generator, recipe.lr_g), (gan.discriminator, recipe.lr_d))
+        of_g([*gan.generator.parameters(), *further], recipe.lr_g or 1e-3, recipe.betas),
+        Adam([*gan.discriminator.parameters(), *further], recipe.lr_d or 1e-3, recipe.betas),
     ]
 
 

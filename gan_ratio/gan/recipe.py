@@ -17,6 +17,9 @@ class Recipe:
         "logistic, minimax, relativistic, least_squares, hinge, wasserstein, forward_kl, "
         "reverse_kl, pearson or hellinger",
     )
+    optimizer_g: Literal["adam", "muon"] = option(
+        "adam", "the generator's optimiser; muon takes dearer steps, and needs fewer"
+    )
     lr_g: float | None = option(None, "the generator's learning rate", gt=0)
     lr_d: float | None = option(None, "the discriminator's learning rate", gt=0)
     beta1: float = option(0.0, "Adam's momentum", ge=0, lt=1)
@@ -54,12 +57,14 @@ class Recipe:
         return self.beta1, self.beta2
 
 
-ADAM_SETTINGS = ("lr_g", "lr_d", "beta1", "beta2")  # which a user's own optimisers replace
+# Those that a user's own optimisers replace.
+ADAM_SETTINGS = ("optimizer_g", "lr_g", "lr_d", "beta1", "beta2")
 
 
 class RecipeKeywords(TypedDict, total=False):
     """`Recipe`'s fields but the objective, so that editors can offer them as keywords."""
 
+    optimizer_g: Literal["adam", "muon"]
     lr_g: float | None
     lr_d: float | None
     beta1: float
