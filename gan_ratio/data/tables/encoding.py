@@ -51,7 +51,7 @@ class TableEncoding(Encoding):
         links = fit_links(marginals, to_scores(columns, marginals, frame, jitter=False))
         gaps = Gaps.fit(marginals, to_scores(columns, marginals, frame[:: 1 + len(frame) // 5000]))
         encoding = cls(_with_columns(schema, columns), marginals, links, gaps=gaps)
-        encoding.residuals = Residuals.fit(encoding._scores(frame), encoding._present)
+        encoding.residuals = Residuals.fit(encoding._scores(frame))
         encoding.relations = Relations.fit(encoding.schema, marginals, frame)
         return encoding
 
@@ -83,19 +83,6 @@ class TableEncoding(Encoding):
         for link in reversed(self.links):
             z[:, link.child] = link.condition(z)
         return z
-
-    def _unlinked(self, z: Tensor) -> np.ndarray:
-        scores = np.array(z.detach().cpu().numpy(), float)
-        for link in self.links:
-            scores[:, link.child] = link.restore(scores)
-        return scores
-
-    def _present(self, z: Tensor) -> Tensor:
-        """Scores whose quantiles are those of the cells that are not missing."""
-        if self.gaps is None:
-            return z
-        normal = torch.special.ndtri((z.argsort(0).argsort(0) + 0.5) / len(z))
-        return self.gaps.present(z, self._unlinked(normal))
 
     def with_labels(self, values: pd.DataFrame, labels: np.ndarray) -> pd.DataFrame:
         if self.schema.label is None:
@@ -132,14 +119,19 @@ class TableEncoding(Encoding):
         if draw is None:
             return self.residuals
         normal = torch.tensor([each for marginal in self.marginals for each in marginal.normal])
-        return Renormalise(self.residuals, normal, draw, self._present)
+        if self.gaps:  # missing cells need not be like the others
+            normal[self.gaps.gappy] = False
+        return Renormalise(self.residuals, normal, draw)
 
     def from_output(self, output: Tensor) -> pd.DataFrame:
         return self.from_scores(output)
 
     def from_scores(self, z: Tensor) -> pd.DataFrame:
         """The rest of `decode`, for the output of an exported generator."""
-        return from_scores(self.schema.modelled, self.marginals, self._unlinked(z), self.relations)
+        scores = np.array(z.detach().cpu().numpy(), float)
+        for link in self.links:
+            scores[:, link.child] = link.restore(scores)
+        return from_scores(self.schema.modelled, self.marginals, scores, self.relations)
 
     def write(self, batches: Iterable[pd.DataFrame], n: int, out: Path) -> None:
         write_table(batches, n, out, self.schema)

@@ -10,7 +10,6 @@ from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
-from torch import Tensor
 
 from gan_ratio.data.tables.marginals import Marginal
 
@@ -35,7 +34,7 @@ class Gaps:
         z = z.astype(float)
         rng, eye = np.random.default_rng(0), np.eye(len(starts))
         # A ridge, or a wide table with few rows would invent relations.
-        prior = len(starts) ** 2 / len(z) ** 2 + 1e-4
+        prior = len(starts) ** 2 / len(z) ** 2 + 1e-6
         for _ in range(_ROUNDS):
             covariance = np.atleast_2d(np.cov(z[:, starts].T, bias=True)) + prior * eye
             precision = np.zeros((partly.sum(), z.shape[1]))
@@ -47,14 +46,6 @@ class Gaps:
     def filled(self, z: np.ndarray, jitter: bool) -> np.ndarray:
         """A missing cell's score comes in as standard noise. Without `jitter` it gets its mean."""
         return self._draw(z, z[:, self.gappy] * jitter)
-
-    def present(self, z: Tensor, flags: np.ndarray) -> Tensor:
-        """Each column of z with only the scores that `flags` call present, repeated to fit."""
-        z, n = z.clone(), len(z)
-        for j, rate in zip(self.gappy, self.rates, strict=True):
-            rows = flags[:, j + 1].argsort()[: max(1, round(n * (1 - rate)))]
-            z[:, j] = z[rows[np.arange(n) * len(rows) // n], j]
-        return z
 
     def _draw(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
         missing, z = z[:, self.gappy + 1] > ndtri(1 - self.rates), z.copy()

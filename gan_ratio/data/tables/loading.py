@@ -170,6 +170,9 @@ def _protected(
         schema = replace(schema, fillers=tuple(factorize(nobody)[1]))
         said = "seems to mark people or other entities, whose rows stay together (--group)"
         remarks.columns[said].append(group)
+    if group is None:  # in samples, a column of stand-ins shows where a real table has entities
+        made_up = (c.name for c in columns if c.stand_ins and is_stand_in(frame[c.name]).all())
+        group = next(made_up, None)
     rule = f"values that fewer than {SEVERAL} records share"
     for column in columns:
         if column.stand_ins:

@@ -34,6 +34,9 @@ class Relations:
         orders: list[Any] = []
         for kinds in (("continuous", "whole number"), ("date",), ("duration",)):
             orders += _orders({c.name: numbers[c.name] for c in schema.columns if c.kind in kinds})
+        # A strict order stays strict, but the least gap that was seen is partly chance.
+        steps = {c.name: m.step for c, m in zip(schema.modelled, marginals, strict=True)}
+        orders = [(name, other, sign, min(gap, steps[name])) for name, other, sign, gap in orders]
         labels = {name: x for name, x in numbers.items() if name in spiky or name == schema.label}
         return cls(orders, list(_nestings(labels)))
 

@@ -20,19 +20,12 @@ class Renormalise(nn.Module):
     knots: Tensor
     normal: Tensor  # scores whose quantiles are known, with no need to estimate them
 
-    def __init__(
-        self,
-        residuals: Residuals,
-        normal: Tensor,
-        draw: Callable[[int], Tensor],
-        present: Callable[[Tensor], Tensor],
-    ) -> None:
+    def __init__(self, residuals: Residuals, normal: Tensor, draw: Callable[[int], Tensor]) -> None:
         super().__init__()
         self.residuals = residuals
         count = max(residuals.marginals.shape[1], 61)
         self.register_buffer("normal", normal)
-        z = present(residuals(draw(_DRAWS)))
-        self.register_buffer("knots", normal_quantiles(z, count))
+        self.register_buffer("knots", normal_quantiles(residuals(draw(_DRAWS)), count))
 
     def forward(self, x: Tensor) -> Tensor:
         u = to_normal(self.residuals(x), self.knots)

@@ -8,7 +8,6 @@ With straight lines for m and constants for s this is whitening. The curves also
 bent relations between columns, which a GAN is slow to learn and a critic is quick to see.
 """
 
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -38,7 +37,7 @@ class Residuals(nn.Module):
             self.register_buffer(name, tensor.float())
 
     @classmethod
-    def fit(cls, scores: np.ndarray, present: Callable[[Tensor], Tensor]) -> Self:
+    def fit(cls, scores: np.ndarray) -> Self:
         z = torch.from_numpy(scores[:: 1 + len(scores) // _ROWS]).double()
         n, d = z.shape
         k = int(np.clip(min(_FEATURES, n / 12) // d, 2, _MOST_KNOTS))
@@ -73,8 +72,7 @@ class Residuals(nn.Module):
         shapes = normal_quantiles((z - m) / s.exp(), 2 + int(n**0.5 / 3))
         # A residual that is all but zero keeps a little width, or it would be magnified endlessly.
         shapes[:-1] += (_THINNEST / 4 / s.exp().mean(0))[:, None] * shapes[-1]
-        base = torch.stack([base_m, base_s])
-        marginals = normal_quantiles(present(z), min(257, 2 + n // 10))
+        base, marginals = torch.stack([base_m, base_s]), normal_quantiles(z, min(257, 2 + n // 10))
         return cls(knots=knots, base=base, curves=curves, shapes=shapes, marginals=marginals)
 
     def of(self, scores: np.ndarray) -> Tensor:

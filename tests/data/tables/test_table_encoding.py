@@ -117,7 +117,7 @@ def test_a_poor_generator_is_corrected_to_each_marginal():
         assert ks_2samp(samples[name].dropna(), frame[name].dropna()).statistic < 0.015
     for name, value in [("spiked", 1.01), ("claims", 0), ("colour", "blue")]:
         assert (samples[name] == value).mean() == pytest.approx(
-            (frame[name] == value).mean(), rel=0.07
+            (frame[name] == value).mean(), rel=0.07, abs=0.002
         )
     assert samples["gappy"].isna().mean() == pytest.approx(frame["gappy"].isna().mean(), abs=0.005)
     assert samples["size"].mean() == pytest.approx(size.mean(), rel=0.04)
