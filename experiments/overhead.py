@@ -7,23 +7,14 @@ python experiments/overhead.py [--minutes 2 | --steps N] [DATA ...]
 
 import argparse
 import time
+from unittest.mock import patch
 
 import numpy as np
 import pytorch_lightning as pl
 from common import fresh, header, row
-from judges import EMOJI, FASHION_TRAIN
-from tables import split
 
 from gan_ratio import train
-from gan_ratio.runs.finish import Finisher
-
-DATA = {
-    "fashion": lambda: FASHION_TRAIN,
-    "emoji": lambda: EMOJI,
-    "diamonds": lambda: split("diamonds")[0],
-    "grid": lambda: "grid",
-    "100-D": lambda: np.random.default_rng(0).gamma(3, size=(50_000, 100)),
-}
+from gan_ratio.measure.ending import Ending
 
 
 class Gaps(pl.Callback):
@@ -42,8 +33,9 @@ class Gaps(pl.Callback):
         self.last = time.perf_counter()
 
 
-def measure(name, budget):
-    watch, fit_scorer = Gaps(), Finisher.scorer
+def timed_run(data, name, **settings):
+    """The run, and its seconds: whole, in readings, at its end, and in fitting the ratio."""
+    watch, fit_scorer = Gaps(), Ending.scorer
 
     def timed_scorer(*arguments):
         start = time.perf_counter()
@@ -51,29 +43,31 @@ def measure(name, budget):
         watch.scorer = time.perf_counter() - start
         return state
 
-    Finisher.scorer = timed_scorer
-    run = train(DATA[name](), fresh(f"overhead-{name}"), callbacks=[watch], quiet=True, **budget)
-    Finisher.scorer, end = fit_scorer, time.perf_counter()
+    with patch.object(Ending, "scorer", timed_scorer):
+        run = train(data, fresh(name), callbacks=[watch], quiet=True, **settings)
+    end = time.perf_counter()
     # The usual gap is Lightning fetching a batch.
     during = sum(watch.gaps) - np.median(watch.gaps) * len(watch.gaps)
-    after, whole = end - watch.last - watch.scorer, end - watch.start
-    seconds = (f"{each:.1f}" for each in (whole, during, after))
-    shares = (f"{each / whole:.1%}" for each in (during + after, watch.scorer))
-    row(name, run.step, len(run.readings), *seconds, *shares)
+    return run, end - watch.start, during, end - watch.last - watch.scorer, watch.scorer
 
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("data", nargs="*", default=list(DATA))
+    parser.add_argument("data", nargs="*", default=["grid", "100-D"], help="names or paths")
     parser.add_argument("--minutes", type=float, default=2)
     parser.add_argument("--steps", type=int)
     args = parser.parse_args()
+    budget = {"steps": args.steps} if args.steps else {"minutes": args.minutes}
     header(
         *("data", "steps", "readings", "seconds", "readings during the run"),
         *("final reading and report", "ratio view", "fitting for refine"),
     )
     for name in args.data:
-        measure(name, {"steps": args.steps} if args.steps else {"minutes": args.minutes})
+        data = np.random.default_rng(0).gamma(3, size=(50_000, 100)) if name == "100-D" else name
+        run, whole, during, after, scorer = timed_run(data, "overhead", **budget)
+        seconds = (f"{each:.1f}" for each in (whole, during, after))
+        shares = (f"{each / whole:.1%}" for each in (during + after, scorer))
+        row(name, run.step, len(run.readings), *seconds, *shares)
 
 
 if __name__ == "__main__":

@@ -33,11 +33,10 @@ def trainer():
             max_steps=steps,
             callbacks=list(callbacks),
             logger=logger,
-            accelerator="cpu",
             enable_checkpointing=False,
             enable_progress_bar=False,
             enable_model_summary=False,
-            **arguments,
+            **{"accelerator": "cpu"} | arguments,
         )
 
     return make

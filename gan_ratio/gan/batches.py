@@ -11,7 +11,10 @@ from torch import Tensor
 
 from gan_ratio.core.randomness import CPU, derive
 
-_ROOM = 2**30  # bytes, on a device that does not tell how many are free
+
+def _room(device: torch.device) -> float:
+    """The bytes of data that a device may hold. Only CUDA tells how many are free."""
+    return torch.cuda.mem_get_info(device)[0] / 4 if device.type == "cuda" else 2**30
 
 
 def _unchanged(x: Tensor) -> Tensor:
@@ -43,8 +46,7 @@ class Batches:
         """This rank's stream, with the data on its device if there is room to spare."""
         device, tensors = trainer.strategy.root_device, self._tensors()
         if device not in self.copies:
-            room = torch.cuda.mem_get_info(device)[0] / 4 if device.type == "cuda" else _ROOM
-            fits = sum(each.nbytes for each in tensors) < room
+            fits = sum(each.nbytes for each in tensors) < _room(device)
             self.copies[device] = [each.to(device) for each in tensors] if fits else tensors
         return replace(self, device=device, rank=trainer.global_rank, world=trainer.world_size)
 
