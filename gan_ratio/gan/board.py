@@ -77,11 +77,14 @@ class Board:
             for tag, sample in values.items():
                 self._write(writer, "histograms", histogram(self.prefix + tag, sample, 30))
 
-    def picture(self, tag: str, pixels: np.ndarray) -> None:
-        """For TensorBoard alone. `pixels` is uint8, (H, W, C)."""
+    def picture(self, tag: str, pixels: np.ndarray, copy: str | None = None) -> None:
+        """For TensorBoard alone. `pixels` is uint8, (H, W, C), and `copy` a second, whole tag."""
         for writer in self.writers:
             summary = image(self.prefix + tag, np.atleast_3d(pixels), dataformats="HWC")
             self._write(writer, "images", summary)
+            if copy:
+                summary.value[0].tag = copy
+                self._write(writer, "images", summary)
 
     def _write(self, writer: Any, plugin: str, summary: Any) -> None:
         value, described = summary.value[0], _described.setdefault(writer, set())

@@ -13,6 +13,7 @@ from PIL import Image
 
 LogRatio = Callable[[np.ndarray], np.ndarray]
 DATA, MODEL, PROBE, FAINT = "#0072b2", "#d55e00", "#009e73", "#999999"
+FEATURES = "#cc79a7"
 TITLES = {"kl_forward": "KL(p‖q)", "kl_reverse": "KL(q‖p)", "js": "JS"}
 
 
@@ -142,6 +143,9 @@ def curve(
     for tag, rows, colour, label in lines:
         if points := [(row["step"], row[tag]) for row in rows if tag in row]:
             ax.plot(*zip(*points, strict=True), color=colour, linewidth=1, label=label)
+    fitted = [row for row in readings if name in (row.get("in_features") or ())]
+    if points := [(row["step"], row["in_features"][name]["value"]) for row in fitted]:
+        ax.plot(*zip(*points, strict=True), ".-", color=FEATURES, label="in features: no bound")
     steps = np.array([row["step"] for row in readings])
     value, low, high = (
         np.array([row[name][key] for row in readings], float) for key in ("value", "low", "high")

@@ -54,9 +54,7 @@ class Charts:
     def samples(self, trainer: pl.Trainer, picture: Callable[[], np.ndarray]) -> None:
         """Draw the picture only if a logger can show it."""
         if (board := Board(trainer, tags.ALL, self.prefix)).writers:
-            pixels = picture()
-            board.picture("samples", pixels)
-            Board(trainer, tags.ALL).picture(self._first("1_samples"), pixels)
+            board.picture("samples", picture(), copy=self._first("1_samples"))
 
     def curves(self, trainer: pl.Trainer, readings: Sequence[Reading]) -> None:
         """The overlays as pictures too, which can mark the lower bounds."""

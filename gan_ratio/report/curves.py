@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import ScalarFormatter
 
 from gan_ratio.measure import plots
 from gan_ratio.measure.readings import Reading
@@ -55,7 +54,11 @@ def _label(ax: Axes, reading: Reading) -> None:
     title = "KL in features" if reading.get("in_features") else "JS"
     ax.set(title=f"{title}: lower is better", xlabel="generator updates", ylabel="nats")
     ax.locator_params("x", integer=True)
-    if ax.get_ylim()[1] > 10:  # the untrained start would flatten all the rest
-        ax.set_yscale("symlog", linthresh=1)
-        ax.yaxis.set_major_formatter(ScalarFormatter())
-    ax.set_ylim(0, max(ax.get_ylim()[1], 0.02))
+    low, high = ax.dataLim.intervaly
+    if high > max(3, 4 * low):  # the untrained start would flatten all the rest
+        ax.set_yscale("symlog", linthresh=0.5)
+        ax.set_yticks([0, *np.outer(10.0 ** np.arange(-1, np.log10(high)), [5, 10, 20]).flat])
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.set_ylim(0.7 * low, 1.2 * high)
+    else:
+        ax.set_ylim(0, max(1.1 * high, 0.02))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from gan_ratio.measure.plots import TITLES
 from gan_ratio.measure.readings import Reading
+from gan_ratio.monitor.trend import SATURATED
 from gan_ratio.ratio.estimate import Estimate
 from gan_ratio.report.result import Final
 from gan_ratio.report.verdict import p_value_text
@@ -37,7 +38,7 @@ def numbers_of(reading: Reading, final: Final | None = None) -> Iterator[Number]
     for name, meaning in _MEANINGS.items():
         if reason := reading[name]["reason"]:
             why = ", for the same reason" if reason in told else f": {reason.rstrip('.')}"
-            meaning += f" The truth may be far higher{why}."
+            meaning += f" The truth may be higher{why}."
             told.add(reason)
         yield Number(TITLES[name], _estimate(reading[name]), meaning)
     yield Number(
@@ -45,7 +46,11 @@ def numbers_of(reading: Reading, final: Final | None = None) -> Iterator[Number]
         p_value_text(reading["p_value"]),
         "The chance of so large a difference if p and q were the same. Under 0.05, they differ.",
     )
-    yield from _shares(reading)
+    if reading["js_seen"] < SATURATED:  # beyond it both shares are nil, however good q looks
+        yield from _shares(reading)
+    if reading.get("copied") or ("copied" in reading and not final):
+        meaning = "The share of q that repeats an item of p, beyond what chance gives."
+        yield Number("Copied from p", f"{reading['copied']:.0%}", meaning)
     for name, value in reading["yardsticks"].items():
         meaning = "Lower is better. It compares only with figures from as many items."
         yield Number(name, f"{value:.4g}", meaning)
@@ -72,9 +77,6 @@ def _shares(reading: Reading) -> Iterator[Number]:
             yield Number(title, f"{share:.0%}", meaning)
         elif share is not None and share < 0.8:  # even a weak critic's ceiling says something here
             yield Number(title, f"at most {share:.0%}", meaning)
-    if (copied := reading.get("copied")) is not None:
-        meaning = "The share of q that repeats an item of p, beyond what chance gives."
-        yield Number("Copied from p", f"{copied:.0%}", meaning)
 
 
 def _checks(final: Final) -> Iterator[Number]:

@@ -42,13 +42,14 @@ def comparison_page(
 ) -> str:
     """The report on two data sets. `rows` is the table p, if its rows may be shown."""
     reading = as_reading(result, 0)
+    named = [f"{side} is {name}" for side, name in zip("pq", names, strict=True) if name != side]
     return _findings(
         reading,
         None,
         evidence,
         rows,
         title=f"{names[0]} against {names[1]}",
-        about=[f"p is {names[0]}", f"q is {names[1]}", f"measured in the {result.space}"],
+        about=[*named, f"measured in the {result.space}"],
         sides=("p", "q"),
         verdict=judge_comparison(reading),
     )

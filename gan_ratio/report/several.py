@@ -44,8 +44,8 @@ class Group:
     @property
     def readings(self) -> list[Reading]:
         """The thorough one of each seed. A seed that was run twice is no new evidence."""
-        finals = {run.settings.get("seed"): run.final and run.final.reading for run in self.runs}
-        return [reading for reading in finals.values() if reading]
+        finals = ((run.settings.get("seed"), run.final and run.final.reading) for run in self.runs)
+        return list({seed: reading for seed, reading in finals if reading}.values())
 
     @property
     def values(self) -> list[float]:
@@ -170,6 +170,7 @@ def runs_page(runs: Sequence[RunResult]) -> str:
         about=list(dict.fromkeys(run.description.partition("\n")[0] for run in runs)),
         verdict=judge_runs(runs),
         judge=judge_run,
+        in_features=any(r.get("in_features") for group in groups for r in group.readings),
         groups=groups,
         differing=[n for n in names if len({repr(g.settings.get(n)) for g in groups}) > 1],
         scored=scored.pop() if len(scored) == 1 else "reading",

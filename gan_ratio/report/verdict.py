@@ -178,12 +178,8 @@ def judge_comparison(reading: Reading) -> Verdict:
 def _of_difference(reading: Reading) -> Verdict:
     js, p_value = Estimate.from_dict(reading["js"]), reading["p_value"]
     evidence = f"JS is {js} nats, and the p-value for p = q is {p_value_text(p_value)}."
-    if features := reading.get("in_features"):
-        forward, reverse = (Estimate.from_dict(features[k]) for k in _KLS)
-        evidence += (
-            f" In the features of {features['encoder']}, KL(p||q) is {forward} and KL(q||p) is "
-            f"{reverse}; these rank models, and are no bounds."
-        )
+    if reading.get("in_features"):
+        evidence += f" In the features of {reading['in_features']['encoder']}, {_kls(reading)}"
     look = "Look at the items of p most missed and the least plausible of q, which a report shows."
     if missing := p_value < 0.05 and reading["samples"] >= ENOUGH and _dropping_modes(reading):
         return Verdict("dropping modes", "bad", f"{missing} {evidence}", look)
@@ -204,7 +200,18 @@ def _of_difference(reading: Reading) -> Verdict:
 
 def _state(run: RunResult, reading: Reading) -> str:
     which = "thorough final" if run.final and run.final.reading else "latest"
-    return f"The {which} reading of JS is {Estimate.from_dict(reading['js'])}, of a possible 0.693."
+    if reading.get("in_features"):
+        return f"In the {which} reading, {_kls(reading)}"
+    js = Estimate.from_dict(reading["js"])
+    return f"The {which} reading of JS is {js}, of a possible 0.693."
+
+
+def _kls(reading: Reading) -> str:
+    forward, reverse = (reading["in_features"][name]["value"] for name in _KLS)
+    return (
+        f"KL(p||q) is {forward:.2f} and KL(q||p) is {reverse:.2f}. Real images read 0; these "
+        "figures rank models, and are no bounds."
+    )
 
 
 def p_value_text(p_value: float) -> str:

@@ -164,6 +164,27 @@ def test_monitors_run_side_by_side_and_resume_apart(trainer, tmp_path):
     assert metrics["js/probe"] < 0.02
 
 
+def test_a_condition_shows_a_model_that_ignores_it(trainer):
+    c, noise = torch.randn(2, 2000, 1, generator=torch.Generator().manual_seed(0))
+    samplers = {
+        "right": lambda c: c + torch.randn_like(c),
+        "blind": lambda c: 2**0.5 * torch.randn_like(c),
+    }
+    arguments = {
+        "given": c,
+        "groups": np.arange(2000) // 2,
+        "critic": "gaussian",
+        "thorough": False,
+    }
+    fitter = trainer(
+        1, *(RatioMonitor(c + noise, f, name=name, **arguments) for name, f in samplers.items())
+    )
+    fitter.fit(drifting(pl), DataLoader(HELD_OUT))
+    metrics = fitter.callback_metrics
+    assert metrics["blind/kl_forward/probe"] == pytest.approx(np.log(2) / 2, abs=0.08)
+    assert metrics["right/kl_forward/probe"] == pytest.approx(0, abs=0.02)
+
+
 def test_patience_counts_afresh_after_an_extension(trainer, tmp_path):
     for checkpoint, stop in ((None, 3), (tmp_path / "saved.ckpt", 6)):
         model = drifting(pl)

@@ -133,6 +133,17 @@ def test_a_late_collapse_samples_from_the_earlier_generator(tmp_path, rng, caplo
     assert verdict(run) == "got worse"
 
 
+def test_images_lead_with_samples_and_the_curve_in_features(tmp_path, rng):
+    images = rng.integers(256, size=(150, 8, 8), dtype=np.uint8)
+    encoder = nn.Sequential(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    run = train(images, tmp_path, steps=1, encoder=encoder, quiet=True, batch_size=8, width=4)
+    page = (run.path / "report.html").read_text()
+    first_screen = page.partition("<h2>The numbers")[0]
+    assert re.findall("<h2>(.*?)</h2>", first_screen) == ["Samples", "Real", "Over the run"]
+    assert "is no bound" in first_screen
+    assert "KL(q‖p) in features" in page
+
+
 def hostile_table(rng, n=1200):
     return pd.DataFrame({ATTACK: rng.normal(size=n).round(6), "$k": rng.choice(["<b>a", "b"], n)})
 
