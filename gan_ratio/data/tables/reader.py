@@ -42,30 +42,37 @@ class TableData(Data):
         return self.values.iloc[rows].reset_index(drop=True)
 
     def masked(self) -> Self:
-        frame, columns = (
-            self.values.copy(),
-            [c for c in self.schema.columns if c.name in self.values],
-        )
-        # Labels that came with a second table are judged by that table's records.
-        new = [c for c in columns if c.discrete and (c.to_numbers(frame[c.name]) < 0).any()]
-        if new:
-            every = dict(frame.items()) | (
-                {} if self.groups is None else {"": pd.Series(self.groups)}
-            )
-            entities = find_entities(every, "", ())
-            own = [Column.of(c.name, frame[c.name], c.kind) for c in new]
-            for known, judged in zip(new, protect(own, frame, entities, ()), strict=True):
-                series = frame[known.name].astype(object)
-                hidden = (known.to_numbers(series) < 0) & (
-                    judged.to_numbers(series) == judged.pooled
-                )
-                frame[known.name] = series.mask(hidden, STAND_IN)
+        frame = self.values.copy()
+        columns = [column for column in self.schema.columns if column.name in frame]
+        judged = {column.name: column for column in self._judged_afresh(columns)}
         for column in columns:
-            if column not in new and (column.stand_ins or column.shared is not None):
-                x = column.to_numbers(frame[column.name])
-                x = x if column.shared is None else blur(x, column.shared)
-                frame[column.name] = column.from_numbers(x).set_axis(frame.index)
+            series, own = frame[column.name], judged.get(column.name, column)
+            if own.shared is not None:
+                series = own.from_numbers(blur(own.to_numbers(series), own.shared))
+            elif column.stand_ins:
+                series = column.from_numbers(column.to_numbers(series))
+            elif column.discrete and own.stand_ins:
+                hidden = (column.to_numbers(series) < 0) & (own.to_numbers(series) == own.pooled)
+                series = series.astype(object).mask(hidden, STAND_IN)
+            frame[column.name] = series.set_axis(frame.index)
         return replace(self, values=frame, names=None)
+
+    def _judged_afresh(self, columns: list[Column]) -> list[Column]:
+        """A second table has the first one's schema, but may have personal values of its own."""
+        frame, grouped = self.values, self.groups is not None
+        unsure = [
+            Column.of(c.name, frame[c.name], c.kind)
+            for c in columns
+            if (
+                (c.to_numbers(frame[c.name]) < 0).any()
+                if c.discrete
+                else grouped and c.shared is None
+            )
+        ]
+        if not unsure:
+            return []
+        every = dict(frame.items()) | ({"": pd.Series(self.groups)} if grouped else {})
+        return protect(unsure, frame, find_entities(every, "", ()), ())
 
     def row_hashes(self) -> np.ndarray:
         # Of values and not of dtypes, so that a row has one hash in a CSV and in a DataFrame.

@@ -162,6 +162,7 @@ def test_neither_stand_ins_nor_groups_tell_tables_apart(rng):
     data = read(frame)
     fake = read(outputs(data)[0], like=data)
     assert fake.groups is None
+    assert not read(frame, like=read(fake.values)).masked().values.pay.isin(frame.pay).any()
     half = frame.who.isin(frame.who.unique()[:30])
     one = read(frame[half])
     for p, q in ((data, fake), (one, read(frame[~half], like=one))):
