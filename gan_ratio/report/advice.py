@@ -1,6 +1,7 @@
 """What to do next with a run: a sentence, and the command that does it where there is one."""
 
 import math
+import re
 import shlex
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -95,6 +96,7 @@ def sample(run: RunResult, text: str = "Draw samples:", refine: bool = False) ->
         return Advice(text, f"run.sample({', '.join(arguments)})")
     words = ["--given", given] if given else ["-n", n]
     words += [*["--refine"] * refine, "--out", f"samples.{suffix}"]
+    words += _flags(_known(run, "generator", *["discriminator"] * refine))
     return Advice(text, shlex.join(["gan-ratio", "sample", run.path, *map(str, words)]))
 
 
@@ -122,7 +124,16 @@ def _train(run: RunResult, out: str | None = None, **settings: Any) -> str:
     if run.in_python:
         keywords = ", ".join(f"{name}={value!r}" for name, value in settings.items())
         return f"train(data, {out!r}, {keywords})  # with any objects that you passed before"
-    words = ["gan-ratio", "train", run.data or "DATA", "--out", out]
+    # A run folder imports nothing by itself, so the command names the user's code again.
+    code = _known(run, "generator", "discriminator", "model", "objective")
+    if not re.fullmatch(r"[^(]*[:.][^(]*", code.get("objective", ".")):
+        del code["objective"]  # a built-in one
+    flags = _flags(settings | code)
+    return shlex.join(["gan-ratio", "train", run.data or "DATA", "--out", out, *flags])
+
+
+def _flags(settings: dict[str, Any]) -> list[str]:
+    words = []
     for name, value in settings.items():
         words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
-    return shlex.join(words)
+    return words

@@ -57,6 +57,7 @@ SETTLE = [0.3, 0.1, 0.02, 0.004, 0.002, 0.003, 0.002, 0.004, 0.002, 0.005, 0.006
 NOISE = [0.035, 0.036, 0.028, 0.036, 0.029, 0.031, 0.04, 0.037, 0.039, 0.032, 0.033]
 STALL = [0.5, 0.3, 0.2, 0.21, 0.2, 0.19, 0.2, 0.2, 0.205, 0.195, 0.2]
 BLIND = [0.001, 0.0, 0.002, -0.001, 0.001, 0.003, 0.0, 0.002]
+OWN = {"generator": "nets:G", "objective": "hinge"}
 EARLIER = {"step": 1000, "weights": {"w": 1}}
 MEMORISING = {"memorising": {"flagged": True, "copied": 0.8, "z": 9.0}}
 PATIENT = {"final": {"out_of_patience": True}, "settings": {"patience": 2}}
@@ -66,6 +67,8 @@ COLLAPSED.readings[-1]["samples"] = 21
 # A run, then its verdict's name and tone, and words that its text must hold.
 CASES = [
     (run(FALL), "still improving", "neutral", "from 0.120 at step 1,400 to 0.060", "--steps 4000"),
+    (run(FALL, settings=OWN), "still improving", "neutral", "4000 --generator nets:G\n"),
+    (run(SETTLE, settings=OWN), "converged", "good", "--generator nets:G"),
     (run(FALL, 50), "still improving", "neutral", "--resume --steps 2000"),
     (
         run(FALL, settings={"steps": None, "minutes": 5}),
@@ -119,7 +122,7 @@ def test_each_curve_gets_its_verdict_and_a_command(case):
     result, name, tone, *words = case
     verdict = judge_run(RunResult.from_dict(result.to_dict()))
     assert (verdict.name, verdict.tone) == (name, tone)
-    assert [each for each in words if each not in str(verdict)] == []
+    assert [each for each in words if each not in f"{verdict}\n"] == []
     assert parse(shlex.split(verdict.command)[1:])["command"] in ("train", "sample")
 
 
