@@ -12,7 +12,7 @@ from gan_ratio.ratio.divergences import Z
 from gan_ratio.ratio.doubts import ENOUGH
 
 SHORT = 500  # steps, in fewer of which a flat curve says nothing of what more would bring
-_FEW = 5  # readings, fewer of which show no trend
+_FEW = 5  # readings, fewer of which cannot show a plateau
 _GROSS = 0.2  # nats: a rise that even a small held-out set shows
 
 
@@ -36,7 +36,7 @@ def course_of(readings: Sequence[Reading], steps: int) -> Course:
         return Course("worse", _went("rose", best, last))
     if _frozen(curve):
         return Course("still", f"{_named(first)} stayed at {_shown(first)} for {steps:,} steps.")
-    if len(curve) >= _FEW and (earlier := _before_recent_gain(curve)):
+    if len(curve) > 2 and (earlier := _before_recent_gain(curve)):
         return Course("improving", _went("fell", earlier, last))
     moved = any(_below(each, first) or _below(first, each) for each in curve)
     fell = _below(last, first)
@@ -77,7 +77,7 @@ def _frozen(curve: list[Reading]) -> bool:
 
 def _earlier(curve: list[Reading]) -> list[Reading]:
     """All but the last third or so."""
-    return curve[: -max(2, len(curve) * 3 // 10)]
+    return curve[: -max(1, round(0.3 * len(curve)))]
 
 
 def _before_recent_gain(curve: list[Reading]) -> Reading | None:

@@ -1,6 +1,6 @@
 """What a run found, as verdicts and pages need it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -81,4 +81,4 @@ class RunResult:
     def from_dict(cls, fields: dict[str, Any]) -> Self:
         """The inverse of `to_dict`."""
         final = fields.get("final")
-        return cls(**fields | {"final": Final.from_dict(final) if final else None})
+        return replace(cls(**fields), final=Final.from_dict(final) if final else None)

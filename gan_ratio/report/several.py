@@ -88,8 +88,8 @@ def judge_runs(runs: Sequence[RunResult]) -> Verdict:
     listed = ", ".join(f"{each.summary} for {each.label}" for each in (best, *others))
     evidence = f"The final {name} is {listed}.{_caveats(runs, groups)}"
     if not others:
-        then = "Change one setting, and compare its runs with these."
-        return Verdict("one setting", "neutral", f"{evidence} The runs are repeats.", then)
+        vary = "Change one setting, and compare its runs with these."
+        return Verdict("one setting", "neutral", f"{evidence} The runs are repeats.", vary)
     # The best was picked from among all, so each pair is held to a stricter level.
     level = 0.05 / math.comb(len(groups), 2)
     tied = [group for group in others if _p_value(best, group) >= level]

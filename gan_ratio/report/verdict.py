@@ -147,7 +147,7 @@ def _of_course(run: RunResult, course: Course, reading: Reading) -> Verdict:
     if js.high <= _CLOSE:
         return Verdict("converged", "good", evidence, *advice.sample(run))
     if course.shape == "sparse":
-        evidence += " So few readings cannot show a trend."
+        evidence += " So few readings cannot show whether more training would help."
         return Verdict("too few readings", "neutral", evidence, *advice.more_readings(run))
     in_features = max(features[name]["low"] for name in _KLS) if features else 0
     if max(js.low, in_features) > _CLOSE:

@@ -69,6 +69,7 @@ CASES = [
     (run(FALL), "still improving", "neutral", "from 0.120 at step 1,400 to 0.060", "--steps 4000"),
     (run(FALL, settings=OWN), "still improving", "neutral", "4000 --generator nets:G\n"),
     (run(SETTLE, settings=OWN), "converged", "good", "--generator nets:G"),
+    (run([0.5, 0.3, 0.2]), "still improving", "neutral", "from 0.300 at step 1,000"),
     (run(FALL, 50), "still improving", "neutral", "--resume --steps 2000"),
     (
         run(FALL, settings={"steps": None, "minutes": 5}),
