@@ -64,6 +64,11 @@ def export(sampler: Sampler, out: Path) -> None:
     files.write(out, buffer.getvalue())
 
 
+def _count_below(knots: Tensor, x: Tensor) -> Tensor:
+    """`searchsorted`, which ONNX lacks."""
+    return (knots[..., None, :] < x[..., None]).sum(-1)
+
+
 def _as_onnx(program: Any, inputs: dict[str, Tensor], about: str) -> bytes:
     """Run once beside torch, so that no file is written that gives other samples or none."""
     import onnxruntime
@@ -72,6 +77,7 @@ def _as_onnx(program: Any, inputs: dict[str, Tensor], about: str) -> bytes:
     try:
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
+            program = program.run_decompositions({torch.ops.aten.searchsorted.Tensor: _count_below})
             names = {"input_names": list(inputs), "output_names": ["samples"]}
             converted: Any = torch.onnx.export(program, dynamo=True, verbose=False, **names)  # type: ignore[arg-type]
         converted.model.metadata_props["about.json"] = about

@@ -94,7 +94,9 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_command(kind, tmp_path, cli, encoder):
+def test_every_command(kind, tmp_path, cli, encoder, monkeypatch):
+    monkeypatch.setattr("gan_ratio.runs.sampler._ON_A_DEVICE", 2**16)
+    monkeypatch.setattr("gan_ratio.ratio.refine._PILOT", 256)
     data, settings = KINDS[kind]()
     pictures = {"encoder": encoder} if "images" in kind else {}
     run = train(data, tmp_path / "run", **SMALL | settings | pictures)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from torch.utils import backend_registration as registration
 
 from gan_ratio.core.devices import find_device
 
@@ -14,6 +15,8 @@ from gan_ratio.core.devices import find_device
 @pytest.mark.parametrize("device", sorted({"sim", find_device().type} - {"cpu"}))
 def test_cases(device, part):
     """In a process of their own, since a simulated device cannot be taken out of torch again."""
+    if device == "sim" and not hasattr(registration, "_setup_privateuseone_for_python_backend"):
+        pytest.skip("this torch is too old to simulate a device")
     cases = Path(__file__).with_name("cases.py")
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:xdist", cases, "-k", part],
