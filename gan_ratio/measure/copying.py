@@ -12,11 +12,10 @@ from gan_ratio.data.base import Encoding, Values
 from gan_ratio.measure import pixels
 from gan_ratio.measure.encoders import in_batches
 from gan_ratio.measure.items import Items
-from gan_ratio.measure.scorer import as_critic_sees
+from gan_ratio.measure.ratios import as_critic_sees
 from gan_ratio.measure.space import Space
 from gan_ratio.ratio.critics.ridge import principal_axes
 from gan_ratio.ratio.memorising import Memorising
-from gan_ratio.ratio.normals import scaled
 
 _SIDE, _REACH, _STEP = 32, 6, 2  # images are brought to this side, and shifted this far in steps
 _WINDOW = _SIDE - 2 * _REACH
@@ -65,11 +64,8 @@ def in_features(space: Space, fake: Values, training: Items, held_out: Items) ->
     def features(values: Values) -> Tensor:
         return torch.from_numpy(space.blocks(values, keep=True)["encoder"])
 
-    real = torch.cat([_each(features, training), _each(features, held_out)])
     made = torch.stack([features(fake), features(np.flip(fake, 2))], 1)
-    x = torch.from_numpy(scaled(real.numpy(), made.flatten(0, 1).numpy()))
-    seen, unseen, moved = x.split([len(training), len(held_out), 2 * len(made)])
-    return Memorising.of(moved.view_as(made), seen, unseen)
+    return Memorising.of(made, _each(features, training), _each(features, held_out))
 
 
 def _each(points: Callable[[Values], Tensor], items: Items) -> Tensor:

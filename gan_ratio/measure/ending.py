@@ -20,14 +20,14 @@ from gan_ratio.measure.items import Given, Items, as_data, take
 from gan_ratio.measure.measurement import Measurement
 from gan_ratio.measure.method import Method, samples_for
 from gan_ratio.measure.profiles import profile_of
-from gan_ratio.measure.scorer import (
+from gan_ratio.measure.scorer import Scorer
+from gan_ratio.measure.ratios import (
     HALF,
     ForestRatio,
     NetworkRatio,
     OneLogit,
     Ratio,
     RidgeRatio,
-    Scorer,
     Side,
 )
 from gan_ratio.measure.space import Space, count_classes, shows_pictures
@@ -169,7 +169,8 @@ class Ending:
         # A sample for a training item's own condition would rightly lie near that item.
         conditions = self.held_out if isinstance(self.training.given, Data) else self.training
         fake, _ = self._fake(conditions.some(1000), min(self._rows // 2, 1000), "memorising")
-        most = 100 * self._rows if pictures else 200_000
+        # That is every image of a run that has seen each often enough to learn it by heart.
+        most = 25 * self._rows if pictures else 200_000
         sides = self.training.some(most), self.held_out.some(most // 4)
         if not pictures:
             checks = [copying.in_numbers(self.encoding, fake, *sides)]

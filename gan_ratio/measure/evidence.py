@@ -10,16 +10,6 @@ from gan_ratio.measure.profiles import profile_of, text
 _COLUMNS, _BINS = 60, 12
 
 
-def with_columns(result: Any, *_: Any) -> Any:
-    return result
-
-
-def gather_evidence(result: Any, real: Data, fake: Data, space: Any, rows: np.ndarray) -> Any:
-    from gan_ratio.measure.measurement import Measurement
-
-    return Measurement(result, real, fake, None, space, rows).evidence()
-
-
 def shown_values(data: Data, rows: np.ndarray) -> dict[str, Any]:
     """These rows as "pixels", or as a "header" and "cells"."""
     return profile_of(data.kind).show(data.take(rows))

@@ -18,8 +18,12 @@ from gan_ratio.measure import plots
 from gan_ratio.measure.evidence import column_histograms, shown_values
 from gan_ratio.measure.items import take
 from gan_ratio.measure.profiles import profile_of
-from gan_ratio.measure.space import Space, shows_pictures
+from gan_ratio.measure.space import Space, holds_codes, shows_pictures
 from gan_ratio.ratio.measure import Comparison
+from gan_ratio.ratio.divergences import js_as_seen
+from gan_ratio.ratio.farthest import farthest
+
+_APART = 0.5  # JS above which a critic tells almost every image
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,7 @@ class Measurement:
     given: Data | None
     space: Space
     rows: np.ndarray  # of the held-out data, that make up `real`
+    features: tuple[np.ndarray, np.ndarray] | None = None  # an encoder's, of `real` and `fake`
 
     def picture(self) -> np.ndarray:
         """uint8 pixels: a grid of images, or the samples with the ratio."""
@@ -50,10 +55,7 @@ class Measurement:
         """`row_numbers` places `real` in the user's data. `rows_of_q`: a table's q may be shown."""
         result, real, fake = self.comparison, self.real, self.fake
         profile = profile_of(real.kind)
-        rows, g = result.fit.rows, result.fit.held_out.g
-        order = np.argsort(g, kind="stable")
-        missed = order[rows[order] < len(real)][::-1][: profile.shown]
-        odd = order[rows[order] >= len(real)][: profile.shown]
+        missed, odd = self._extremes(profile.shown)
         numbers = self.rows if row_numbers is None else row_numbers
         open_p, open_q = not profile.private, rows_of_q or not profile.private
         some = profile.shown * (1 if profile.private else 4)
@@ -61,12 +63,11 @@ class Measurement:
             "kind": real.kind,
             "calibration": {k: getattr(result.diagnostics, k) for k in ("predicted", "observed")},
             "precision_recall": asdict(result.precision_recall),
-            "missed": self._items(real, rows[missed], open_p)
-            | {"rows": numbers[rows[missed]].tolist(), "g": g[missed].tolist()},
-            "implausible": self._items(fake, rows[odd] - len(real), open_q)
-            | {"g": g[odd].tolist()},
+            "missed": self._items(real, missed["rows"], open_p) | missed,
+            "implausible": self._items(fake, odd["rows"], open_q) | odd,
             "samples": self._items(fake, self._spread(fake, some), open_q),
         }
+        evidence["missed"]["rows"] = numbers[missed["rows"]].tolist()
         if self._in_strips:
             first = "the condition, " if shows_pictures(self.given) else ""
             evidence["legend"] = f"Each strip shows {first}a sample, and the real item."
@@ -74,13 +75,26 @@ class Measurement:
             evidence["real"] = self._items(real, self._spread(real, profile.shown), open_p)
         elif profile.columns:
             # To know the rows again, if the user brings the table and asks to see them.
-            evidence["missed"]["hash"] = int(real.subset(rows[missed]).row_hashes().sum())
+            evidence["missed"]["hash"] = int(real.subset(np.array(missed["rows"])).row_hashes().sum())
             evidence["columns"] = column_histograms(real, fake)
         else:
             evidence["picture"] = plots.data_url(self.picture())
             if self.given is not None:
                 evidence["legend"] = "Each point is a condition c followed by its item x."
         return evidence
+
+    def _extremes(self, count: int) -> list[dict[str, Any]]:
+        """The rows of the real items most missed, and of the least plausible samples."""
+        fit = self.comparison.fit
+        if self.features and not self._in_strips and js_as_seen(fit.held_out)[0] > _APART:
+            # The ratio then follows whichever artefact tells the two sets apart, and not content.
+            note = "Those farthest from the other set, in the encoder's features."
+            sides = (self.features, self.features[::-1])
+            return [{"rows": farthest(*pair)[:count].tolist(), "note": note} for pair in sides]
+        rows, g, n = fit.rows, fit.held_out.g, len(self.real)
+        order = np.argsort(g, kind="stable")
+        ends = (order[rows[order] < n][::-1][:count], 0), (order[rows[order] >= n][:count], n)
+        return [{"rows": (rows[end] - first).tolist(), "g": g[end].tolist()} for end, first in ends]
 
     @staticmethod
     def _spread(data: Data, most: int) -> np.ndarray:
@@ -90,9 +104,7 @@ class Measurement:
     @property
     def _in_strips(self) -> bool:
         """A class has no one true image to set beside a sample."""
-        named = self.given is not None and self.given.values.dtype.kind in "iu"
-        is_class = named and self.given is not None and self.given.values[0].size == 1
-        return shows_pictures(self.real) and self.given is not None and not is_class
+        return shows_pictures(self.real) and self.given is not None and not holds_codes(self.given)
 
     def _strips(self, rows: np.ndarray) -> np.ndarray:
         """The condition, the sample and the truth side by side, for these rows of `fake`."""
@@ -108,7 +120,8 @@ class Measurement:
         framed = (np.pad(convert(part, channels), gap, constant_values=255) for part in parts)
         return np.concatenate(list(framed), axis=2)
 
-    def _items(self, data: Data, rows: np.ndarray, values: bool) -> dict[str, Any]:
+    def _items(self, data: Data, chosen: Any, values: bool) -> dict[str, Any]:
+        rows = np.asarray(chosen)
         items: dict[str, Any] = {"rows": rows.tolist()}
         if not values:
             return items

@@ -117,7 +117,8 @@ class Method:
             distances = self.yardsticks.measure(data, fake, space, as_given)
         reader = _Reader(space, data, given, self.options)
         result = replace(result, to_features=reader, space=space.name, yardsticks=distances)
-        return Measurement(result, data, fake, given, space, real.numbers)
+        features = (p["encoder"], q["encoder"]) if "encoder" in p else None
+        return Measurement(result, data, fake, given, space, real.numbers, features)
 
 
 def samples_for(real: int, most: int) -> int:
@@ -145,7 +146,7 @@ def _in_features(encoder: Encoder, p: Blocks, q: Blocks, groups: Groups | None) 
     """With a condition the normals are of both, so that a sample that ignores it shows."""
     names = ["encoder", *(name for name in p if name.startswith("given"))]
     names += ["thumbnail"] if "given thumbnail" in p else []
-    x = np.hstack([scaled(p[name], q[name]) for name in names])
+    x = np.hstack([scaled(p[name], q[name], by_column=name == "given") for name in names])
     y = np.arange(len(x)) < len(p["encoder"])
     group = None if groups is None else group_ids(groups, y)
     normals = NormalsKL.of(x, y, find_units(np.r_[p["layout"], q["layout"]], y, group).record)

@@ -31,7 +31,6 @@ from gan_ratio.ratio.critics.families import CriticChoice
 from gan_ratio.ratio.measure import Comparison
 
 Sample = Callable[[Any], Any]  # from a number, or from conditions, to samples
-Look = Measurement
 _PLENTY = 1000  # samples in a quick reading, where there are few real items
 
 
@@ -89,9 +88,6 @@ class Probe:
     def read(self, sample: Sample, thorough: bool = False) -> Comparison:
         """One reading of the sampler. The global random streams are left as they were."""
         return self.measure(sample, thorough).comparison
-
-    def look(self, sample: Sample, thorough: bool, device: Any, steps: int | None = None) -> Any:
-        return self.measure(sample, thorough, device, steps and 1000 * steps)
 
     def measure(
         self,

@@ -39,7 +39,7 @@ class Profile:
         """Fewer of the larger images, which cost more to draw."""
         if not self.pictures:
             return 1.0
-        return float(np.clip(48 / np.sqrt(np.prod(data.values.shape[1:3])), 0.25, 1))
+        return float(np.clip(48 / np.sqrt(np.prod(data.values.shape[1:3])), 0.4, 1))
 
 
 def text(cell: Any) -> str:
@@ -65,7 +65,7 @@ def _numbers(values: np.ndarray) -> dict[str, Any]:
 
 _PROFILES = {
     "array": Profile((10_000, 5000, 50_000), 50, "network", _numbers, 8, (1000, "npy")),
-    "image": Profile((1000, 500, 10_000), 250, "ridge", _pixels, 16, (64, "png"), pictures=True),
+    "image": Profile((500, 500, 10_000), 400, "ridge", _pixels, 16, (64, "png"), pictures=True),
     # A network fixes on one arithmetic relation between columns, and refining by it harms the rest.
     "table": Profile(
         (3000, 5000, 50_000), 50, "forest", _cells, 8, (1000, "csv"), columns=True, private=True

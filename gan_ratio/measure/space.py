@@ -43,9 +43,14 @@ def shows_pictures(data: Data | Encoding | None) -> bool:
     return data is not None and profile_of(data.kind).pictures
 
 
+def holds_codes(given: Data) -> bool:
+    """Whether a condition is one column of whole numbers, as classes are."""
+    return given.values.dtype.kind in "iu" and given.values[0].size == 1
+
+
 def count_classes(given: Data | None, most: int) -> int:
     """How many classes a condition names, if it is one column of codes under `most`; else 0."""
-    if given is None or given.values.dtype.kind not in "iu" or given.values[0].size > 1:
+    if given is None or not holds_codes(given):
         return 0
     low, high = int(given.values.min()), int(given.values.max())
     return high + 1 if low >= 0 and 2 <= high < most else 0

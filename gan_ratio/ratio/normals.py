@@ -17,7 +17,7 @@ from scipy.stats import t
 from gan_ratio.ratio.critics.ridge import principal_axes
 from gan_ratio.ratio.estimate import Estimate
 
-RIDGE = 0.01  # as a share of the variance of p's features
+RIDGE = 0.005  # as a share of the variance of p's features
 _AXES, _PARTS = 64, 20
 
 
@@ -48,14 +48,15 @@ class NormalsKL:
         return Estimate(*forward), Estimate(*reverse)
 
 
-def scaled(p: np.ndarray, q: np.ndarray) -> np.ndarray:
-    """Both sides' rows, in units in which p's columns vary about alike and by 1 in all."""
-    sd = p.std(0, dtype=float)
-    if not sd.any():
-        sd = np.vstack([p, q]).std(0, dtype=float)
-    # A column that hardly varies in p must not be blown up.
-    scale = 1 / (sd + 0.3 * sd.mean() + 1e-30)
-    return (np.vstack([p, q]) * (scale / (np.linalg.norm(sd * scale) + 1e-30))).astype(np.float32)
+def scaled(p: np.ndarray, q: np.ndarray, by_column: bool = False) -> np.ndarray:
+    """Both sides' rows, in units in which p's variances add up to 1.
+
+    An encoder's columns keep their relative sizes, or its faintest ones would count like the rest.
+    """
+    x = np.vstack([p, q]) - p.mean(0)
+    variance = p.var(0, dtype=float) if np.ptp(p, axis=0).any() else x.var(0, dtype=float)
+    variance = variance * len(variance) if by_column else variance.sum()
+    return (x / np.sqrt(np.where(variance > 0, variance, np.inf))).astype(np.float32)
 
 
 def _deal(record: np.ndarray, y: np.ndarray) -> np.ndarray:

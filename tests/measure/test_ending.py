@@ -118,7 +118,7 @@ def test_the_work_grows_with_the_budget_and_no_image_is_encoded_twice(scenes):
     def encoded(budget):
         shape, network = (8, 8, 3), Counting()
         end = ending(
-            scenes(4000, shape),
+            scenes(2400, shape),
             lambda n, *_: scenes(n, shape),
             encoder=Encoder(network),
             budget=budget,
@@ -127,7 +127,7 @@ def test_the_work_grows_with_the_budget_and_no_image_is_encoded_twice(scenes):
         end.memorising()
         return network.count
 
-    assert (encoded(64), encoded(150_000)) == (1000, 1200)
+    assert (encoded(64), encoded(240_000)) == (1000, 1200)
 
 
 def test_evidence_holds_no_personal_text(rng):

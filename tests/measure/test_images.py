@@ -110,3 +110,12 @@ def test_two_folders_of_one_size_are_not_shrunk(scenes, tmp_path):
     said = []
     compare(tmp_path / "p", tmp_path / "q", encoder="none", say=said.append)
     assert said[1] == "q: 25 RGB images of 72x72"
+
+
+def test_the_items_most_missed_are_found_even_when_an_artefact_tells_every_sample(scenes):
+    real = scenes(200)
+    real[:30, ..., 0] //= 2  # a kind of image that the samples lack
+    probe = Probe(real, encoder=nn.AdaptiveAvgPool2d(1), samples=200)
+    measured = probe.measure(lambda n: scenes(n) // 4 * 4)
+    assert measured.comparison.js.value > 0.6
+    assert max(measured.evidence()["missed"]["rows"]) < 30

@@ -37,20 +37,11 @@ class RidgeCritic:
     bias: float
 
     @classmethod
-    def fit(cls, blocks: Blocks, y: np.ndarray, views: Sequence[View]) -> Self:
-        """`y` is true for p's rows. Blocks that a view names but `blocks` lacks are left out."""
-        fitted, scores = [], []
-        for form, names in views:
-            names = [name for name in names if name in blocks]
-            if names and (form != "link" or 0 < len(_given(names)) < len(names)):
-                view = _fit_view(form, names, blocks)
-                weights, left_out = _ridge(_basis(view, blocks), torch.from_numpy(y).float())
-                fitted.append(view | weights)
-                scores.append(left_out)
-        score = torch.stack(scores, 1)
-        knots = score.quantile(torch.tensor(_KNOTS), dim=0).T.contiguous()
-        slopes, bias = _logistic(_bent(score, knots).double().numpy(), y, len(fitted))
-        return cls(fitted, knots, torch.from_numpy(slopes).float(), bias)
+    def of(cls, views: list[dict[str, Any]], left_out: Tensor, y: np.ndarray) -> Self:
+        """From some or all of what `fit_views` gives."""
+        knots = left_out.quantile(torch.tensor(_KNOTS), dim=0).T.contiguous()
+        slopes, bias = _logistic(_bent(left_out, knots).double().numpy(), y, len(views))
+        return cls(views, knots, torch.from_numpy(slopes).float(), bias)
 
     def __call__(self, blocks: Blocks) -> np.ndarray:
         """g for each row."""
@@ -58,6 +49,21 @@ class RidgeCritic:
         return (
             _bent(torch.stack(scores, 1), self.knots) @ self.slopes
         ).double().numpy() + self.bias
+
+
+def fit_views(
+    blocks: Blocks, y: np.ndarray, views: Sequence[View]
+) -> tuple[list[dict[str, Any]], Tensor]:
+    """The views that these blocks allow, and each row's left-out scores. y is true for p's rows."""
+    fitted, scores = [], []
+    for form, names in views:
+        names = [name for name in names if name in blocks]
+        if names and (form != "link" or 0 < len(_given(names)) < len(names)):
+            view = _fit_view(form, names, blocks)
+            weights, left_out = _ridge(_basis(view, blocks), torch.from_numpy(y).float())
+            fitted.append(view | weights)
+            scores.append(left_out)
+    return fitted, torch.stack(scores, 1)
 
 
 def ridge_family(like: Blocks, views: Sequence[View]) -> Family:
@@ -69,7 +75,8 @@ def ridge_family(like: Blocks, views: Sequence[View]) -> Family:
 
     def fit(sample: Sample) -> Critic:
         step = 1 + len(sample.x) // _MOST_ROWS
-        critic = RidgeCritic.fit(split(sample.x[::step]), sample.y[::step], views)
+        x, y = sample.x[::step], sample.y[::step]
+        critic = RidgeCritic.of(*fit_views(split(x), y, views), y)
         return lambda x: critic(split(x))[:, None]
 
     return one_by_one(fit)
@@ -114,7 +121,7 @@ def _fit_view(form: Form, names: list[str], blocks: Blocks) -> dict[str, Any]:
     axes = axes / (spread + 1e-6).sqrt() / (spread.sum() + 1e-6).sqrt()
     if form == "quadratic":
         return view | {"axes": axes * axes.shape[1] ** 0.5}
-    centres = z[:: 1 + len(z) // _CENTRES] @ axes
+    centres = z[:: max(1 + len(z) // _CENTRES, 4)] @ axes
     values, vectors = torch.linalg.eigh(_kernel(centres, centres).double())
     root = (vectors / values.clamp(min=1e-4).sqrt()).float()  # Nystrom's features
     return view | {"axes": axes, "centres": centres, "root": root}
@@ -168,8 +175,8 @@ def _ridge(x: Tensor, y: Tensor) -> tuple[dict[str, Any], Tensor]:
     # The last term undoes the shift of the mean, which alone would give a row's side away.
     left_out = (fitted - leverage * y[:, None]) / (1 - leverage) + y[:, None] / (n - 1)
     best = (left_out - y[:, None]).square().sum(0).argmin()
-    solve = vectors * inverse[:, best] @ vectors.T
-    weights = x.T @ (solve @ y) if n < d else solve @ (y @ x)
+    solved = vectors @ (inverse[:, best] * ((y if n < d else y @ x) @ vectors))
+    weights = solved @ x if n < d else solved
     # A score that foretells nothing is left small, so that no slope can make much of it.
     scale = 1 / max(float(left_out[:, best].std()), 0.05)
     found = {"weights": weights * scale, "offset": float(-mean @ weights * scale)}
