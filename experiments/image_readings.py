@@ -190,7 +190,9 @@ def choose(args):
             return np.array([b < a for a, b in pairwise(np.transpose(values))]).T
 
         rng = np.random.default_rng(0)
-        few = np.array([better(scores(rng.permutation(len(real))[:200])) for _ in range(args.trials)])
+        few = np.array(
+            [better(scores(rng.permutation(len(real))[:200])) for _ in range(args.trials)]
+        )
         truths = {"itself on all": better(scores(np.arange(len(real)))), "DINOv2": better(judged)}
         for against, truth in truths.items():
             wrong = (few != truth).mean((0, 2))

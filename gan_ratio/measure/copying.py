@@ -29,7 +29,7 @@ def in_numbers(encoding: Encoding, fake: Values, training: Items, held_out: Item
     def points(values: Values) -> Tensor:
         return as_critic_sees(encoding, values).flatten(1) @ projection
 
-    return Memorising.of(points(fake), _each(points, training), _each(points, held_out))
+    return _check(points(fake), points, training, held_out)
 
 
 def in_pixels(space: Space, fake: Values, training: Items, held_out: Items) -> Memorising:
@@ -55,7 +55,7 @@ def in_pixels(space: Space, fake: Values, training: Items, held_out: Items) -> M
     pool = torch.cat([seen, unseen])
     axes = principal_axes(pool - pool.mean(0), 32)[0]
     moved = windows(fake, list(range(0, 2 * _REACH + 1, _STEP)), True)
-    return Memorising.of(moved @ axes, seen @ axes, unseen @ axes)
+    return Memorising.of(moved @ axes, seen @ axes, unseen @ axes, _groups(training, held_out))
 
 
 def in_features(space: Space, fake: Values, training: Items, held_out: Items) -> Memorising:
@@ -65,7 +65,17 @@ def in_features(space: Space, fake: Values, training: Items, held_out: Items) ->
         return torch.from_numpy(space.blocks(values, keep=True)["encoder"])
 
     made = torch.stack([features(fake), features(np.flip(fake, 2))], 1)
-    return Memorising.of(made, _each(features, training), _each(features, held_out))
+    return _check(made, features, training, held_out)
+
+
+def _check(made: Tensor, points: Callable[[Values], Tensor], *sides: Items) -> Memorising:
+    seen, unseen = (_each(points, items) for items in sides)
+    return Memorising.of(made, seen, unseen, _groups(*sides))
+
+
+def _groups(*sides: Items) -> np.ndarray | None:
+    ids = [each.data.groups[each.numbers] for each in sides if each.data.groups is not None]
+    return np.concatenate(ids) if len(ids) == len(sides) else None
 
 
 def _each(points: Callable[[Values], Tensor], items: Items) -> Tensor:

@@ -20,7 +20,6 @@ from gan_ratio.measure.items import Given, Items, as_data, take
 from gan_ratio.measure.measurement import Measurement
 from gan_ratio.measure.method import Method, samples_for
 from gan_ratio.measure.profiles import profile_of
-from gan_ratio.measure.scorer import Scorer
 from gan_ratio.measure.ratios import (
     HALF,
     ForestRatio,
@@ -30,6 +29,7 @@ from gan_ratio.measure.ratios import (
     RidgeRatio,
     Side,
 )
+from gan_ratio.measure.scorer import Scorer
 from gan_ratio.measure.space import Space, count_classes, shows_pictures
 from gan_ratio.measure.yardsticks import Yardsticks
 from gan_ratio.ratio.measure import FEWEST, TooFewSamples

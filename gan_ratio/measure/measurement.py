@@ -19,9 +19,9 @@ from gan_ratio.measure.evidence import column_histograms, shown_values
 from gan_ratio.measure.items import take
 from gan_ratio.measure.profiles import profile_of
 from gan_ratio.measure.space import Space, holds_codes, shows_pictures
-from gan_ratio.ratio.measure import Comparison
 from gan_ratio.ratio.divergences import js_as_seen
 from gan_ratio.ratio.farthest import farthest
+from gan_ratio.ratio.measure import Comparison
 
 _APART = 0.5  # JS above which a critic tells almost every image
 
@@ -75,7 +75,9 @@ class Measurement:
             evidence["real"] = self._items(real, self._spread(real, profile.shown), open_p)
         elif profile.columns:
             # To know the rows again, if the user brings the table and asks to see them.
-            evidence["missed"]["hash"] = int(real.subset(np.array(missed["rows"])).row_hashes().sum())
+            evidence["missed"]["hash"] = int(
+                real.subset(np.array(missed["rows"])).row_hashes().sum()
+            )
             evidence["columns"] = column_histograms(real, fake)
         else:
             evidence["picture"] = plots.data_url(self.picture())

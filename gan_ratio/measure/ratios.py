@@ -1,6 +1,5 @@
 """Three ways to fit a ratio that a run can save in primitives and tensors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -9,16 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from gan_ratio.core.pretrained import Backbone
-from gan_ratio.core.randomness import CPU
 from gan_ratio.data.base import Data, Encoding, Values
 from gan_ratio.gan.logits import as_logits, pooled
 from gan_ratio.gan.passes import twice_differentiable
-from gan_ratio.measure.encoders import Encoder
 from gan_ratio.measure.items import Given, as_data
-from gan_ratio.measure.space import THOROUGH_VIEWS, Space, shows_pictures
+from gan_ratio.measure.space import THOROUGH_VIEWS, Space
 from gan_ratio.ratio.critics.ridge import RidgeCritic, fit_views
 from gan_ratio.ratio.forest import Forest
-from gan_ratio.ratio.regions import Regions
 from gan_ratio.ratio.tuned import Inputs, TunedCritic, tune
 
 Side = tuple[Values, Given]
@@ -155,5 +151,3 @@ class RidgeRatio:
         space = {"side": self.space.side, "classes": self.space.classes}
         critics = [vars(each) for each in (self.critic, self.content) if each]
         return {"ridge": critics, "backbone": backbone, "space": space}
-
-

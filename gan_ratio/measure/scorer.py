@@ -2,26 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from gan_ratio.core.pretrained import Backbone
 from gan_ratio.core.randomness import CPU
-from gan_ratio.data.base import Data, Encoding, Values
-from gan_ratio.gan.logits import as_logits, pooled
-from gan_ratio.gan.passes import twice_differentiable
+from gan_ratio.data.base import Encoding, Values
 from gan_ratio.measure.encoders import Encoder
-from gan_ratio.measure.items import Given, as_data
-from gan_ratio.measure.space import THOROUGH_VIEWS, Space, shows_pictures
+from gan_ratio.measure.items import Given
+from gan_ratio.measure.ratios import (
+    ForestRatio,
+    NetworkRatio,
+    OneLogit,
+    Ratio,
+    RidgeRatio,
+    as_critic_sees,
+)
+from gan_ratio.measure.space import Space, shows_pictures
 from gan_ratio.ratio.critics.ridge import RidgeCritic
 from gan_ratio.ratio.forest import Forest
 from gan_ratio.ratio.regions import Regions
-from gan_ratio.ratio.tuned import Inputs, TunedCritic, tune
-
-from gan_ratio.measure.ratios import ForestRatio, NetworkRatio, OneLogit, Ratio, RidgeRatio, as_critic_sees
+from gan_ratio.ratio.tuned import TunedCritic
 
 
 @dataclass(frozen=True)

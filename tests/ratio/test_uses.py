@@ -70,6 +70,17 @@ def test_copying_is_flagged_and_honesty_is_not(rng, d):
         assert not Memorising.of(honest, training, held_out).flagged
 
 
+def test_whole_groups_count_as_one_in_the_check_for_copying(rng):
+    people, person = torch.tensor(rng.normal(size=(30, 4))), np.arange(600) // 20
+    rows = people[person] + 0.01 * torch.tensor(rng.normal(size=(600, 4)))
+
+    def z(groups):
+        fresh = (torch.tensor(rng.normal(m, 1, (1000, 4))) for m in rng.normal(0, 0.7, (20, 4)))
+        return np.std([Memorising.of(x, rows[:480], rows[480:], groups).z for x in fresh])
+
+    assert z(person) < 1.5 < z(None)
+
+
 def test_a_forest_recovers_a_known_ratio_from_unequal_sizes(rng):
     p, q, held_p, held_q = (
         rng.normal(m, 1, (n, 2)) for m, n in ((0.5, 4000), (0, 12_000), (0.5, 3000), (0, 1000))
