@@ -1,12 +1,15 @@
 """Every code block in the README and the docs is run, or its commands are parsed."""
 
+import dataclasses
 import re
+import runpy
 import shlex
 from pathlib import Path
 
 import pytest
 
 from gan_ratio.cli.parser import parse
+from gan_ratio.runs.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -44,3 +47,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+
+
+def test_the_reference_matches_the_source():
+    made = runpy.run_path(ROOT / "docs/make_api.py")["page"]()
+    assert (ROOT / "docs/api.md").read_text("utf-8") == made, "run python docs/make_api.py"
+    assert all(f"| `{field.name}` |" in made for field in dataclasses.fields(Settings))
+
+
+def test_imports_point_one_way():
+    layers = ["core", "data", "ratio", "gan", "measure", "monitor", "report", "runs", "demo", "cli"]
+    for place, layer in enumerate(layers):
+        for path in (ROOT / "gan_ratio" / layer).rglob("*.py"):
+            used = re.findall(
+                r"^ *(?:from|import) gan_ratio\.(\w+)", path.read_text(), re.MULTILINE
+            )
+            assert set(used) <= set(layers[: place + 1]), path

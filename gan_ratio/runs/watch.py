@@ -30,7 +30,7 @@ from gan_ratio.runs.supervision import Clock
 
 def _seconds_for_readings(budget: float) -> float:
     """Of a timed run's seconds. A short one may give a larger share, or it would have no curve."""
-    return max(0.04 * budget, min(0.25 * budget, 5.0))
+    return max(0.04 * budget, min(0.25 * budget, 6.0))
 
 
 @dataclass(frozen=True)
