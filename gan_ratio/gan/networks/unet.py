@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from gan_ratio.gan.networks.canvas import Canvas
 from gan_ratio.gan.networks.heads import BatchNorm2d, full_precision
-from gan_ratio.gan.networks.task import Network, Pair, Task
+from gan_ratio.gan.networks.task import Network, Pair, Task, default_augment
 
 
 def _resized(c: Tensor, canvas: Canvas) -> Tensor:
@@ -107,6 +107,10 @@ def _build(task: Task, latent_dim: int, width: int) -> Pair:
 
 def _defaults(task: Task) -> dict[str, Any]:
     small, scale = Canvas(task.shape).side <= 32, 2 if task.gpu else 1
+    # Less than `natural_gamma`: a sample is far closer to its own real item than to any other.
+    gamma = 0.1 * max(1, 10_000 / task.rows) ** 0.5
+    aligned = task.given_shape and task.given_shape[1:] == task.shape[1:]
+    pulled = task.pulled and task.shape[0] > 1
     return {
         "width": (32 if small else 16) * scale,
         "latent_dim": 32,
@@ -114,9 +118,11 @@ def _defaults(task: Task) -> dict[str, Any]:
         "lr_g": 2e-3,
         "lr_d": 1.5e-3,
         "settle_after": 5000,
-        "reconstruction": 5.0,
-        "augment": 0.0,
-    }
+        "reconstruction": 3.0,
+        "r1": gamma,
+        "r2": gamma,
+        "augment": default_augment(task) if aligned else 0.0,
+    } | ({"pull": 3.0 if small else 0.5, "pull_after": 1500} if pulled else {})
 
 
 UNET = Network(
