@@ -93,8 +93,7 @@ def anchored_pair(
 
 
 def _defaults(task: Task) -> dict[str, Any]:
-    narrow = {"width": 64} if task.shape[0] <= 3 else {}
-    return vector_defaults(task) | narrow | {"lr_g": 3e-4, "settle_after": 500}
+    return vector_defaults(task, narrow=task.shape[0] <= 3) | {"lr_g": 3e-4, "settle_after": 500}
 
 
 ANCHORED = Network(

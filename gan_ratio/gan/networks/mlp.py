@@ -44,15 +44,17 @@ def mlp_pair(
     )
 
 
-def vector_defaults(task: Task) -> dict[str, Any]:
+def vector_defaults(task: Task, narrow: bool = False) -> dict[str, Any]:
     """The settings that networks for rows of numbers start from."""
     (d,) = task.shape
+    # A GPU waits on kernel launches at these sizes, but more capacity needs rows to fill it.
+    scale = 2 if task.gpu and task.rows >= 10_000 else 1
     # A small table is nearly learned at the start, and a long run would learn it by heart.
     settle_after = min(max(task.rows // 4, 20), 1000) if task.from_noise else 1000
     return {
-        "width": 128 if d <= 40 else 256,
+        "width": (64 if narrow else 128 if d <= 40 else 256) * (1 if task.from_noise else scale),
         "latent_dim": d + 2 if task.from_noise else min(d + 2, 128),
-        "batch_size": 256,
+        "batch_size": 256 * scale**2,
         "lr_g": 1e-3,
         "lr_d": 3e-3,
         "settle_after": settle_after,

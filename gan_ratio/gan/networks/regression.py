@@ -5,6 +5,7 @@ more. So both are first fitted by likelihood, and the two networks play over wha
 tails, separate modes, and how the numbers of x go together.
 """
 
+import math
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any
@@ -136,7 +137,10 @@ def _build(task: Task, latent_dim: int, width: int) -> Pair:
 
 
 def _defaults(task: Task) -> dict[str, Any]:
-    return vector_defaults(task) | {"width": 64}
+    assert task.given_shape
+    numbers = task.shape[0] + math.prod(task.given_shape)
+    smaller = {"batch_size": 128 if task.gpu else 32} if task.given_images else {}
+    return vector_defaults(task, narrow=numbers <= 16) | smaller
 
 
 REGRESSION = Network(
