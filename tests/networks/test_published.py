@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from gan_ratio.gan.networks.canvas import Canvas, blur, doubled, halved
 from gan_ratio.gan.networks.registry import NETWORKS, Task
-from gan_ratio.runs.settings import gather
+from gan_ratio.runs.config import gather
 
 
 def images(side, classes=0):

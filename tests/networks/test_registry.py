@@ -7,7 +7,7 @@ import torch
 
 from gan_ratio import InputError
 from gan_ratio.gan.networks.registry import NETWORKS, Task, default_network, network_named
-from gan_ratio.runs.settings import gather
+from gan_ratio.runs.config import gather
 
 TASKS = {
     "numbers": Task(shape=(3,), rows=100),
