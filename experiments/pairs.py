@@ -22,6 +22,7 @@ class Pair:
     sizes: tuple[int, int] = (5000, 5000)
     bend: Callable = field(default=lambda x: x)  # invertible, so it changes no divergence
     infinite_reverse: bool = False  # which Monte Carlo cannot show
+    kl: float | None = None  # KL(p||q) in closed form, where tails make Monte Carlo slow to settle
 
     def draw(self, seed, sizes=None):
         rng = np.random.default_rng(seed)
@@ -37,7 +38,7 @@ def truth(pair, n=400_000):
     g_p, g_q = (pair.p.log_density(x) - pair.q.log_density(x) for x in (x_p, x_q))
     js = np.log(2) - (np.logaddexp(0, -g_p).mean() + np.logaddexp(0, g_q).mean()) / 2
     reverse = np.inf if pair.infinite_reverse else -g_q.mean()
-    return {"kl_forward": g_p.mean(), "kl_reverse": reverse, "js": js}
+    return {"kl_forward": pair.kl or g_p.mean(), "kl_reverse": reverse, "js": js}
 
 
 def iid(law, d=1):
@@ -86,7 +87,7 @@ def chain(d, correlation):
     return correlation ** np.abs(np.subtract.outer(np.arange(d), np.arange(d)))
 
 
-def bend(x):
+def bent(x):
     y = x.copy()
     y[:, 1::2] += np.sin(2 * x[:, ::2]) + 0.5 * x[:, ::2] ** 2
     return np.sinh(y / 2)
@@ -107,7 +108,7 @@ def _grid(sd):
     return mixture([normal([i, j], sd**2) for i in range(4) for j in range(4)], np.ones(16))
 
 
-def _standard(d):
+def standard(d):
     return normal(np.zeros(d))
 
 
@@ -115,17 +116,17 @@ UNIFORM = iid(stats.uniform(-20, 40))
 MAIN = {
     "worked example, sd 2": Pair(iid(stats.norm(5, 2)), UNIFORM),
     "worked example, sd 0.2": Pair(iid(stats.norm(5, 0.2)), UNIFORM),
-    "equal 10-D normals": Pair(_standard(10), _standard(10)),
-    "10-D mean shift": Pair(normal(np.full(10, 0.4**0.5)), _standard(10)),
-    "20-D correlated pairs": Pair(normal(np.zeros(20), blocks(20, 0.6)), _standard(20)),
+    "equal 10-D normals": Pair(standard(10), standard(10)),
+    "10-D mean shift": Pair(normal(np.full(10, 0.4**0.5)), standard(10)),
+    "20-D correlated pairs": Pair(normal(np.zeros(20), blocks(20, 0.6)), standard(20)),
     "ring, reweighted": Pair(_ring(np.ones(8)), _ring([20] * 4 + [1] * 4)),
     "normal against t": Pair(
         normal(np.full(5, 0.5)),
         joint(stats.multivariate_t(np.zeros(5), df=2)),
         infinite_reverse=True,
     ),
-    "bent 6-D shift": Pair(normal(np.full(6, 0.5)), _standard(6), bend=bend),
-    "2 of 50 shifted": Pair(normal(np.r_[1, 1, np.zeros(48)]), _standard(50)),
+    "bent 6-D shift": Pair(normal(np.full(6, 0.5)), standard(6), bend=bent),
+    "2 of 50 shifted": Pair(normal(np.r_[1, 1, np.zeros(48)]), standard(50)),
     "Poisson counts": Pair(iid(stats.poisson(3), 4), iid(stats.poisson(4.5), 4), (1000, 9000)),
 }
 
@@ -136,27 +137,27 @@ OTHER = {
     "Laplace shift": Pair(iid(stats.laplace(0.7), 4), iid(stats.laplace(), 4)),
     "Cauchy shift": Pair(iid(stats.cauchy(1.5), 2), iid(stats.cauchy(), 2), (3000, 3000)),
     "log-normal": Pair(
-        normal(np.full(3, 0.6)), _standard(3), (1000, 3000), lambda x: np.exp(2 * x)
+        normal(np.full(3, 0.6)), standard(3), (1000, 3000), lambda x: np.exp(2 * x)
     ),
     "Bernoulli": Pair(iid(stats.bernoulli(0.3), 8), iid(stats.bernoulli(0.5), 8), (2000, 2000)),
-    "narrower 8-D": Pair(normal(np.zeros(8), 0.5), _standard(8), (2000, 2000)),
-    "wider 2-D": Pair(normal(np.zeros(2), 2.0), _standard(2)),
+    "narrower 8-D": Pair(normal(np.zeros(8), 0.5), standard(8), (2000, 2000)),
+    "wider 2-D": Pair(normal(np.zeros(2), 2.0), standard(2)),
     "chain": Pair(normal(np.zeros(8), chain(8, 0.6)), normal(np.zeros(8), chain(8, 0.2))),
     "two bumps": Pair(
         mixture([normal([-1.5], 0.25), normal([1.5], 0.25)], [1, 1]), normal([0], 2.5)
     ),
     "blurred grid": Pair(_grid(0.08), _grid(0.14)),
-    "swirl": Pair(normal([1, 0, 0.5]), _standard(3), bend=swirl),
+    "swirl": Pair(normal([1, 0, 0.5]), standard(3), bend=swirl),
     "cross": Pair(
-        mixture([normal([0, 0], blocks(2, c)) for c in (0.9, -0.9)], [1, 1]), _standard(2)
+        mixture([normal([0, 0], blocks(2, c)) for c in (0.9, -0.9)], [1, 1]), standard(2)
     ),
     "counts and reals": Pair(
         side_by_side(iid(stats.nbinom(3, 0.5), 2), iid(stats.expon(), 2), 2),
         side_by_side(iid(stats.nbinom(3, 0.35), 2), iid(stats.expon(scale=2), 2), 2),
     ),
-    "small shift": Pair(normal([0.7, 0.3]), _standard(2), (300, 300)),
+    "small shift": Pair(normal([0.7, 0.3]), standard(2), (300, 300)),
     "small exponential": Pair(iid(stats.expon()), iid(stats.expon(scale=2.5)), (300, 300)),
-    "small 5-D": Pair(normal(np.full(5, 0.4), 0.8), _standard(5), (300, 300)),
+    "small 5-D": Pair(normal(np.full(5, 0.4), 0.8), standard(5), (300, 300)),
     "small worked example": Pair(iid(stats.norm(5, 2)), UNIFORM, (300, 300)),
     "small t": Pair(iid(stats.t(4, 1), 2), iid(stats.t(4), 2), (500, 500)),
 }
@@ -178,7 +179,7 @@ FRESH = {
         )
     ),
     "30-D, cubed": Pair(
-        normal(np.r_[np.full(6, 0.45), np.zeros(24)]), _standard(30), bend=lambda x: x**3 + x
+        normal(np.r_[np.full(6, 0.45), np.zeros(24)]), standard(30), bend=lambda x: x**3 + x
     ),
     "Pareto, huge units": Pair(
         iid(stats.pareto(3), 2), iid(stats.pareto(1.2), 2), (1000, 1000), lambda x: 1e9 * x
@@ -192,10 +193,10 @@ FAR = {
     "narrow normals": Pair(iid(stats.norm(-1, 0.08)), iid(stats.norm(2, 0.15)), (4000, 4000)),
     "disjoint": Pair(iid(stats.uniform(), 2), iid(stats.uniform(2), 2), (4000, 4000)),
     "overlapping boxes": Pair(iid(stats.uniform()), iid(stats.uniform(0.1)), (4000, 4000)),
-    "16-D far shift": Pair(normal(np.full(16, 2.0)), _standard(16), (4000, 4000)),
-    "bent far shift": Pair(normal(np.full(6, 2.0)), _standard(6), (4000, 4000), bend),
+    "16-D far shift": Pair(normal(np.full(16, 2.0)), standard(16), (4000, 4000)),
+    "bent far shift": Pair(normal(np.full(6, 2.0)), standard(6), (4000, 4000), bent),
     "dropped modes": Pair(_ring(np.ones(8)), _ring([1] * 6 + [0] * 2), (4000, 4000)),
     "2% far away": Pair(
-        mixture([_standard(3), normal(np.full(3, 8.0))], [49, 1]), _standard(3), (4000, 4000)
+        mixture([standard(3), normal(np.full(3, 8.0))], [49, 1]), standard(3), (4000, 4000)
     ),
 }

@@ -14,7 +14,7 @@ _FEWEST_VALUES = 10
 
 def copied_share(x: np.ndarray, y: np.ndarray, group: np.ndarray | None = None) -> float:
     """0 where chance explains the repeats, or gives so many that copies would not show."""
-    value = np.unique(row_keys(_without_condition(x, y, group)), return_inverse=True)[1]
+    value = row_keys(_without_condition(x, y, group))
     in_p, in_q = (np.bincount(value[side], minlength=value.max() + 1) for side in (y, ~y))
     n_p, n_q = y.sum(), (~y).sum()
     held = np.append(np.bincount(in_p), 0)  # how many values p holds 0, 1, 2, ... times

@@ -2,7 +2,7 @@
 
 Rows are dealt into K folds, and each critic trains with a pair of folds left out. To be read on
 fold k, it is chosen and calibrated on the other fold of its pair. So nothing about fold k touches
-the scaling, the training, the choice or the calibration behind its logits.
+the scaling, the training or the calibration behind its logits, bar one test of normality.
 """
 
 from collections.abc import Mapping, Sequence
@@ -81,8 +81,7 @@ def cross_fit(
     fold = assign_folds(units.together, y, rng)
     critic_seed = int(rng.integers(2**31))
     usable = _thinned(y, most * K // (K - 2), rng)
-    left_out = [maximum_filter1d(np.isin(fold, pair), 2 * units.gap + 1) for pair in plan]
-    trained_on = [usable & ~rows for rows in left_out]
+    trained_on = [_training_rows(np.isin(fold, pair), usable, y, units.gaps) for pair in plan]
     samples = [Sample(x[rows], y[rows], critic_seed) for rows in trained_on]
     fitted = {name: family(samples) for name, family in families.items()}
     critics = [{name: each[i] for name, each in fitted.items()} for i in range(len(plan))]
@@ -92,13 +91,14 @@ def cross_fit(
         for k in pair
     }
 
+    normal = "gaussian" in families and both_normal(x[y], x[~y])
     g, noise, stacks = np.zeros(len(x)), np.full(len(x), np.nan), {}
     for k in np.unique(plan).tolist():
         inner = [(i, sum(pair) - k) for i, pair in enumerate(plan) if k in pair]
         stacks[k] = stack = fit_stack(
             {name: np.vstack([logits[each][name] for each in inner]) for name in families},
             np.concatenate([y[fold == j] for _, j in inner]),
-            "gaussian" in families and both_normal(x[y & (fold != k)], x[~y & (fold != k)]),
+            normal,
         )
         readings = np.array([stack(logits[i, k]) for i, _ in inner])
         g[fold == k] = readings.mean(0)
@@ -107,6 +107,18 @@ def cross_fit(
     read = np.isin(fold, plan)
     held_out = HeldOut(g[read], y[read], units.record[read], _filled(noise[read], g[read]))
     return CrossFit(held_out, fold, plan, critics, stacks)
+
+
+def _training_rows(
+    held: np.ndarray, usable: np.ndarray, y: np.ndarray, gaps: tuple[int, int]
+) -> np.ndarray:
+    """The usable rows that are neither held out nor, where a side can spare them, next to one."""
+    rows = usable & ~held
+    for side, gap in zip((y, ~y), gaps, strict=True):
+        apart = rows[side] & ~maximum_filter1d(held[side], 2 * gap + 1)
+        if apart.sum() >= rows[side].sum() / 3:
+            rows[side] = apart
+    return rows
 
 
 def _filled(noise: np.ndarray, g: np.ndarray) -> np.ndarray:

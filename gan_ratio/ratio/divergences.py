@@ -4,8 +4,8 @@
     JS       = E_p[log 2 s(g)] / 2 + E_q[log 2 s(-g)] / 2,  s the logistic function
 
 A calibrated critic that has missed something reads low, never high. So intervals are sampling
-noise on both sides, plus allowances above for the critic's noise and for extrapolation. The
-allowances' sizes are set by the coverage in experiments/estimator.py.
+noise on both sides, plus allowances above for the critic's noise and for extrapolation. Their
+sizes stand in allowances.py.
 """
 
 import math
@@ -14,25 +14,24 @@ import numpy as np
 from scipy.special import expit
 from scipy.stats import gamma, norm
 
+from gan_ratio.ratio import allowances as allow
+from gan_ratio.ratio.allowances import Z as Z
 from gan_ratio.ratio.crossfit import HeldOut
 from gan_ratio.ratio.estimate import Estimate
 from gan_ratio.ratio.folds import influence_of_means, standard_error
 from gan_ratio.ratio.plugin import js_terms
 from gan_ratio.ratio.stack import PRIOR
 
-Z = 1.96
-_NATS_BEYOND = 4.0  # how much higher g may be, on average, where the other side has no samples
-
 
 def kl(held: HeldOut, slack: float = 0.0) -> Estimate:
     """KL(p||q) from a calibrated critic. `slack`: the share of it that a weak critic may miss."""
     g, y = _floored(held), held.y
-    # Noise in a calibrated g costs E_p[g] half its variance, which is 1 to 3 times `noise`.
     noise = float(held.noise[y].mean())
     mean = float(g[y].mean())
     error = Z * standard_error(_influence(g, y), held.record)
-    above = math.hypot(error, _unseen(held)) + 2.5 * noise + slack * max(mean, 0) + _floor(held)
-    return _interval(mean + 0.7 * noise, mean - error, max(mean + above, _faintest(held)))
+    above = math.hypot(error, _unseen(held)) + allow.NOISE_REACH * noise + _floor(held)
+    high = max(mean + above + slack * max(mean, 0), faintest(held))
+    return _interval(mean + allow.NOISE_GAIN * noise, mean - error, high)
 
 
 def kl_of_normals(held: HeldOut, moment_error: float) -> Estimate:
@@ -41,15 +40,15 @@ def kl_of_normals(held: HeldOut, moment_error: float) -> Estimate:
     copies = math.sqrt((~held.y).sum() / len(np.unique(held.record[~held.y])))
     error = Z * math.hypot(standard_error(influence, held.record), copies * moment_error)
     noise = min(float(held.noise[held.y].mean()), error)
-    return _interval(mean, mean - error, max(mean + error + noise + _floor(held), _faintest(held)))
+    return _interval(mean, mean - error, max(mean + error + noise + _floor(held), faintest(held)))
 
 
 def kl_lower_bound(held: HeldOut) -> float:
     """A 95% bound that holds for any critic: KL >= E_p[f] - log E_q[exp f], with f a clipped g.
 
     E_q is taken at its upper limit, which allows for one more sample at the clip (the gamma
-    interval of Fay and Feuer). So no bound exceeds about log n. Both terms get 97.5% limits, and
-    that margin pays for trying several clips.
+    interval of Fay and Feuer). So no bound exceeds about log n. The two terms' errors add in
+    quadrature, at the 97.5% level, and that margin pays for trying several clips.
     """
     g, y = _floored(held), held.y
     _, record, copies = np.unique(held.record[~y], return_inverse=True, return_counts=True)
@@ -59,8 +58,9 @@ def kl_lower_bound(held: HeldOut) -> float:
         mean, influence = influence_of_means(f * y, y)
         weights = np.append(np.bincount(record, np.exp(f[~y])), copies.mean()) / n_q
         total, variance = weights.sum(), np.square(weights).sum()
-        upper = gamma.ppf(0.975, total**2 / variance, scale=variance / total)
-        bounds.append(mean - Z * standard_error(influence, held.record) - math.log(upper))
+        upper = gamma.ppf(norm.cdf(Z), total**2 / variance, scale=variance / total)
+        error = math.hypot(Z * standard_error(influence, held.record), math.log(upper / total))
+        bounds.append(mean - math.log(total) - error)
     return max(bounds)
 
 
@@ -81,27 +81,35 @@ def _tail_weight(held: HeldOut) -> float:
 
 def _unseen(held: HeldOut) -> float:
     """What the KL may gain beyond q's last sample, where g is a guess."""
-    excess = max(beyond(held) - 2 / (~held.y).sum(), 0)
-    return excess * max(_NATS_BEYOND, _tail_weight(held))
+    excess = max(beyond(held) - allow.TRACELESS_ROWS / (~held.y).sum(), 0)
+    return excess * max(allow.NATS_BEYOND, _tail_weight(held))
 
 
 def out_of_reach(held: HeldOut, parametric: bool) -> bool:
     """Whether KL(p||q) rests on places where q has no samples, so that it may be anything."""
     if parametric:
-        return beyond(held) > 0.6
+        return beyond(held) > allow.MOST_BEYOND
     extrapolated = np.maximum(held.g[held.y] - held.g[~held.y].max(), 0).mean()
-    apart = beyond(held) * held.y.sum() >= 8 and _tail_weight(held) > 22
-    return bool(apart or beyond(held, 10) > 0.6 or max(_unseen(held), extrapolated) > 0.8)
+    apart = beyond(held) * held.y.sum() >= allow.GAP_ROWS and _tail_weight(held) > allow.GAP_DENSITY
+    return bool(
+        apart
+        or beyond(held, 10) > allow.MOST_BEYOND
+        or max(_unseen(held), extrapolated) > allow.MOST_GUESSED
+    )
 
 
 def js(held: HeldOut, slack: float = 0.0) -> Estimate:
     mean, error = js_as_seen(held)
-    curvature = expit(held.g) * expit(-held.g) * held.noise
-    noise = influence_of_means(curvature / 2, held.y)[0]
-    high = mean + Z * error + 3 * noise + slack * max(mean, 0) + _floor(held)
-    high = max(high, _faintest(held) / 4)
+    noise = js_noise(held)
+    high = mean + Z * error + allow.NOISE_REACH * noise + slack * max(mean, 0) + _floor(held)
+    high = max(high, faintest(held) / 4)
     low = min(mean - Z * error, math.log(2) - _floor(held))
-    return _interval(mean + noise, low, high, most=math.log(2))
+    return _interval(mean + allow.NOISE_GAIN * noise, low, high, most=math.log(2))
+
+
+def js_noise(held: HeldOut) -> float:
+    """`noise`, weighed by how much JS feels a change of g at each row."""
+    return influence_of_means(expit(held.g) * expit(-held.g) * held.noise / 2, held.y)[0]
 
 
 def js_as_seen(held: HeldOut) -> tuple[float, float]:
@@ -113,7 +121,7 @@ def js_as_seen(held: HeldOut) -> tuple[float, float]:
 
 def js_lower_bound(held: HeldOut) -> float:
     mean, error = js_as_seen(held)
-    return mean - max(1.645 * error, _floor(held))
+    return mean - max(allow.Z_ONE_SIDED * error, _floor(held))
 
 
 def p_value(held: HeldOut) -> float:
@@ -123,8 +131,8 @@ def p_value(held: HeldOut) -> float:
         return 1.0
     score = score - score.mean()
     influence = np.where(held.y, score / held.y.sum(), -score / (~held.y).sum())
-    # Folds train each other's critics, which can double the variance.
-    return float(norm.sf(influence.sum() / (math.sqrt(2) * standard_error(influence, held.record))))
+    error = math.sqrt(allow.SHARED_FOLDS) * standard_error(influence, held.record)
+    return float(norm.sf(influence.sum() / error)) if error else 1.0
 
 
 def _floored(held: HeldOut) -> np.ndarray:
@@ -134,12 +142,14 @@ def _floored(held: HeldOut) -> np.ndarray:
 
 def _floor(held: HeldOut) -> float:
     """A difference this small may leave no trace in the samples."""
-    return 2 / min(len(np.unique(held.record[side])) for side in (held.y, ~held.y))
+    return allow.TRACELESS_ROWS / min(
+        len(np.unique(held.record[side])) for side in (held.y, ~held.y)
+    )
 
 
-def _faintest(held: HeldOut) -> float:
+def faintest(held: HeldOut) -> float:
     """A critic may find nothing of a KL this small, so no interval ends below it."""
-    return 10 * _floor(held)
+    return allow.FAINTEST_ROWS / allow.TRACELESS_ROWS * _floor(held)
 
 
 def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -148,9 +158,8 @@ def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
     mu = expit(g + np.log(y.sum() / (~y).sum()))
     curvature = (basis.T * (mu * (1 - mu))) @ basis + PRIOR / 10 * np.eye(3)
     through_fit = (y - mu) * (basis @ np.linalg.solve(curvature, basis[y].mean(0)))
-    return influence_of_means(np.where(y, g + through_fit * y.sum(), through_fit * (~y).sum()), y)[
-        1
-    ]
+    terms = np.where(y, g + through_fit * y.sum(), through_fit * (~y).sum())
+    return influence_of_means(terms, y)[1]
 
 
 def _interval(value: float, low: float, high: float, most: float = math.inf) -> Estimate:

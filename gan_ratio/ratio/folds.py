@@ -9,8 +9,14 @@ _COLUMNS = 32  # enough to tell a coincidence from a copy
 
 
 def row_keys(x: np.ndarray) -> np.ndarray:
-    """A hash of each row or image."""
-    return np.array([hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in x], "S8")
+    """A number for each row or image, shared by equal ones."""
+    flat = np.ascontiguousarray(x.reshape(len(x), -1))
+    if flat[0].nbytes <= 1024:
+        keys = flat.view(f"V{flat[0].nbytes}").ravel().tolist()
+    else:  # a second copy of large images would not fit in memory
+        keys = [hashlib.blake2b(row.tobytes(), digest_size=8).digest() for row in flat]
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def records(x: np.ndarray, y: np.ndarray) -> np.ndarray:

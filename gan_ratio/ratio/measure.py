@@ -9,7 +9,7 @@ import torch
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import CPU
-from gan_ratio.ratio import divergences
+from gan_ratio.ratio import allowances, checks, divergences
 from gan_ratio.ratio.copies import copied_share
 from gan_ratio.ratio.critics.base import Family
 from gan_ratio.ratio.critics.families import CriticChoice, choose_families
@@ -27,7 +27,7 @@ from gan_ratio.ratio.crossfit import (
 from gan_ratio.ratio.diagnostics import Diagnostics, PrecisionRecall
 from gan_ratio.ratio.doubts import doubt_of_all, doubt_of_kl
 from gan_ratio.ratio.estimate import DIVERGENCES, Estimate
-from gan_ratio.ratio.units import Groups, find_units, group_ids
+from gan_ratio.ratio.units import Groups, find_units, group_ids, shared_rows
 
 FEWEST = 20  # distinct samples a side, below which the folds cannot be filled
 FEWEST_GROUPS = 10
@@ -53,7 +53,6 @@ class Comparison:
     copied: float = 0.0  # the share of q that repeats an item of p, beyond what chance gives
     notes: list[str] = field(default_factory=list)  # lines to tell the user
     in_features: dict[str, Any] | None = None  # for images: "encoder", and an Estimate for each KL
-    coverage: tuple[float | None, float | None] | None = None  # overrides `precision_recall`'s two
 
     def log_ratio(self, x: Any) -> np.ndarray:
         """log p/q at new points, given in the same form as p."""
@@ -62,14 +61,12 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON can hold it."""
         checks = ("mean_ratio", "effective_sample_size", "calibration_error")
-        curve = self.precision_recall
-        covered, plausible = self.coverage or (curve.covered, curve.plausible)
         fields = {name: getattr(self, name).to_dict() for name in DIVERGENCES} | {
             "p_value": self.p_value,
             "space": self.space,
             "diagnostics": {name: getattr(self.diagnostics, name) for name in checks},
-            "covered": covered,
-            "plausible": plausible,
+            "covered": self.precision_recall.covered,
+            "plausible": self.precision_recall.plausible,
             "columns": self.columns,
             "yardsticks": self.yardsticks,
             "copied": self.copied,
@@ -111,7 +108,7 @@ def measure(
             "measure in an encoder's features instead"
         )
     _require(np.arange(len(x)), y, FEWEST, "distinct ones")
-    group = None if groups is None else group_ids(groups, y)
+    group = shared_rows(p, q) if groups is None else group_ids(groups, y)
     units = find_units(x, y, group)
     if group is None and not units.notes:
         _require(units.together, y, FEWEST, "distinct ones")
@@ -122,7 +119,6 @@ def measure(
     if quick and critic == "auto" and not (images or families) and both_normal(p, q):
         chosen = "gaussian"
     plan = plan or _plan(x, quick and chosen != "gaussian", quick or steps is not None)
-    steps = steps or int(np.clip(12 * np.sqrt(len(x)), 200, 4000))
     families = families or choose_families(chosen, x, quick, steps, device)
     # The caller may be in the middle of an evaluation, or of a mixed-precision step.
     with (
@@ -134,14 +130,20 @@ def measure(
         fit = cross_fit(x, y, units, families, plan, seed, most)
 
     held = fit.held_out
-    doubt = doubt or doubt_of_all(x, min(n_p, n_q), fit)
-    if table and quick and not fit.parametric:
-        doubt = doubt or "a quick critic sees only part of a table's differences"
-    slack = 0.15 if quick else 0.0
     trusted = fit.parametric and critic == "gaussian"
+    if table and quick and not (fit.parametric or doubt):
+        doubt = (
+            "a quick critic sees only part of a table's differences; the final reading sees more"
+        )
+    doubt = doubt or doubt_of_all(x, min(n_p, n_q), fit, quick, trusted)
+    slack = allowances.QUICK_SHARE * quick
 
     def kl(held: HeldOut, p: np.ndarray, q: np.ndarray, names: str) -> Estimate:
-        reason = doubt or ("" if trusted else doubt_of_kl(held, fit.parametric, *names))
+        reason = doubt
+        if not (reason or trusted):
+            # Tests of normality have already looked for outliers.
+            far = 0.0 if fit.parametric else checks.far_outside(p, q, 1000 if quick else 5000)
+            reason = doubt_of_kl(held, fit.parametric, far, *names)
         if reason:
             return Estimate.at_least(divergences.kl_lower_bound(held), reason)
         if fit.parametric:
@@ -192,4 +194,4 @@ def _plan(x: np.ndarray, quick: bool, brief: bool) -> Plan:
         return ONE_PAIR if brief else THREE_PAIRS
     if len(x) <= 2500:
         return RING if brief else ALL_PAIRS
-    return THREE_PAIRS if quick or (brief and x.size > 400_000) else RING
+    return THREE_PAIRS if quick or (brief and (x.size > 400_000 or len(x) > 12_000)) else RING

@@ -12,7 +12,7 @@ from gan_ratio.ratio.critics.logistic import log_loss
 Logits = Mapping[str, np.ndarray]  # by family: (n, candidates)
 PRIOR = 10.0  # precision of the belief that the weights add up to 1 and the bias is 0
 _WILD = 1000.0  # logits beyond this say no more than that they are far out
-_MARGIN = 3.0  # nats of loss, beyond one a weight, by which a stack must beat a plausible normal
+_MARGIN = 3.0  # nats of loss, beyond one a weight, by which a stack must beat a model of densities
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Stack:
 def fit_stack(logits: Logits, y: np.ndarray, normal: bool = False) -> Stack:
     """Minimise the logistic loss. `normal`: both sides have passed a test of normality."""
     offset = np.log(y.sum() / (~y).sum())
+    # A family that found nothing would only soak up the prior on the weights' sum.
+    logits = {name: g for i, (name, g) in enumerate(logits.items()) if i == 0 or g.any()}
     choice = {
         name: int(log_loss(g + offset, y[:, None]).sum(0).argmin()) for name, g in logits.items()
     }
@@ -41,6 +43,10 @@ def fit_stack(logits: Logits, y: np.ndarray, normal: bool = False) -> Stack:
         rivalled = _weigh(logits, {"gaussian": 0}, y, offset)[1] > loss + _MARGIN + len(choice)
         if len(choice) == 1 or not rivalled:
             return Stack({"gaussian": 0}, np.ones(1), parametric=True)
+    if "margins" in logits:  # a ratio of two densities needs no calibration, which is noisy
+        alone = log_loss(logits["margins"][:, 0] + offset, y).sum()
+        if alone < loss + _MARGIN + len(stack.choice) / 2:
+            return Stack({"margins": 0}, np.ones(1))
     return stack
 
 

@@ -19,7 +19,7 @@ class Units:
 
     together: np.ndarray  # rows that share a number stay in one fold
     record: np.ndarray  # and these count as one draw in an interval
-    gap: int = 0  # rows this near in the file to a held-out one train no critic
+    gaps: tuple[int, int] = (0, 0)  # on each side, rows this near a held-out one train no critic
     notes: list[str] = field(default_factory=list)
 
 
@@ -35,12 +35,21 @@ def group_ids(groups: Groups, y: np.ndarray) -> np.ndarray:
     return np.unique(ids.astype(str) if ids.dtype == object else ids, return_inverse=True)[1]
 
 
+def shared_rows(p: np.ndarray, q: np.ndarray) -> np.ndarray | None:
+    """Groups that pair each row of p with q's, if they share a column of mostly distinct values."""
+    if p.shape == q.shape and p.ndim == 2:
+        for j in np.flatnonzero((p[:20] == q[:20]).all(0)):
+            if np.array_equal(p[:, j], q[:, j]) and len(np.unique(p[:, j])) > len(p) / 2:
+                return np.tile(np.arange(len(p)), 2)
+    return None
+
+
 def find_units(x: np.ndarray, y: np.ndarray, group: np.ndarray | None) -> Units:
     """Neighbours are examined on each side that `group` does not already divide into groups."""
     rows, copies = np.arange(len(x)), records(x, y)
     group = rows if group is None else group
     paired = np.isin(group[y], group[~y]).any()
-    together, record, gap, notes = [group], [group], 0, []
+    together, record, gap, notes = [group], [group], {"p": 0, "q": 0}, []
     for name, side in (("p", y), ("q", ~y)):
         # Paired rows follow their partners. Two sets of cuts would chain all rows into one unit.
         if len(np.unique(group[side])) < side.sum() or (paired and notes):
@@ -50,17 +59,17 @@ def find_units(x: np.ndarray, y: np.ndarray, group: np.ndarray | None) -> Units:
             for labels, ids in ((together, found.ids), (record, found.independent)):
                 labels.append(rows.copy())
                 labels[-1][side] = len(x) + ids[new.cumsum() - 1]
-            gap = max(gap, found.gap)
+            gap[name] = found.gap
             notes.append(
                 f"Rows of {name} depend on their neighbours, up to about {found.reach:,} rows "
                 f"apart, so they count as {found.independent[-1] + 1:,} independent stretches."
             )
     if len(together) == 1 and group is rows:
         return Units(copies, copies)
-    joined = _joined([*together, copies])
+    joined, gaps = _joined([*together, copies]), (gap["p"], gap["q"])
     if np.bincount(joined).max() > len(x) / K:  # values that recur everywhere link every group
-        return Units(_joined(together), _joined(record), gap, notes)
-    return Units(joined, _joined([*record, copies]), gap, notes)
+        return Units(_joined(together), _joined(record), gaps, notes)
+    return Units(joined, _joined([*record, copies]), gaps, notes)
 
 
 def _joined(labellings: list[np.ndarray]) -> np.ndarray:

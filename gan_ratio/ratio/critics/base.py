@@ -1,10 +1,12 @@
 """What a critic family is given and what it returns."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
 # Rows to logits, (n, candidates): one column for each stopping time, penalty or structure tried.
@@ -55,3 +57,45 @@ Family = Callable[[list[Sample]], list[Critic]]
 
 def one_by_one(fit: Callable[[Sample], Critic]) -> Family:
     return lambda samples: [fit(sample) for sample in samples]
+
+
+def blind(x: np.ndarray) -> np.ndarray:
+    """The critic of a family that has found nothing."""
+    return np.zeros((len(x), 1))
+
+
+def tamed(z: np.ndarray) -> np.ndarray:
+    """Standardised columns with their long tails drawn in."""
+    return 4 * np.arcsinh(z / 4)
+
+
+def products(z: np.ndarray, most: int) -> list[np.ndarray]:
+    """Of each two columns, as one block; or no block, if there would be more than `most`."""
+    i, j = np.triu_indices(z.shape[1], 1)
+    return [z[:, i] * z[:, j]] if 0 < len(i) <= most else []
+
+
+def squared_distances(z: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """(rows, centres)."""
+    return cdist(z, centres, "sqeuclidean")
+
+
+def cluster(z: np.ndarray, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of k-means, and each row's."""
+    from sklearn.cluster import KMeans  # slow to import, and images need none of it
+    from sklearn.exceptions import ConvergenceWarning
+
+    # Discrete data may have fewer distinct rows than k.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = KMeans(k, n_init=1, max_iter=8, random_state=seed).fit(z[:: 1 + len(z) // 3000])
+    return model.cluster_centers_, model.predict(z)
+
+
+def nearest(z: np.ndarray) -> Callable[[np.ndarray | None, int], tuple[np.ndarray, np.ndarray]]:
+    """A search of z: from rows and k, to the distances and numbers of each one's k nearest.
+
+    None stands for the rows of z, which then leave themselves out.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    return NearestNeighbors(algorithm="kd_tree" if z.shape[1] <= 4 else "brute").fit(z).kneighbors

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from gan_ratio.core.errors import InputError
-from gan_ratio.ratio.critics.base import Sample
+from gan_ratio.ratio.critics.base import Sample, cluster, products, squared_distances
 from gan_ratio.ratio.critics.logistic import Basis
 
 _WIDEST = 240  # features; a Newton step costs their square
@@ -23,7 +23,7 @@ def quadratic(sample: Sample, widest: int = _WIDEST) -> Basis:
 
     def basis(x: np.ndarray) -> list[np.ndarray]:
         z = scale(x)
-        return [z, z * z, *_products(z, widest - 2 * z.shape[1])]
+        return [z, z * z, *products(z, widest - 2 * z.shape[1])]
 
     return basis
 
@@ -37,7 +37,7 @@ def spline(sample: Sample) -> Basis:
 
     def basis(x: np.ndarray) -> list[np.ndarray]:
         z, u = ranks(x), scale(x)
-        blocks = [z, z * z, *_products(z, _WIDEST // 2)]
+        blocks = [z, z * z, *products(z, _WIDEST // 2)]
         radius = np.square(u).mean(1, keepdims=True)
         blocks.append(np.hstack([np.log(0.3 + radius), np.sqrt(radius)]))
         if len(knots):
@@ -50,22 +50,17 @@ def spline(sample: Sample) -> Basis:
 
 def local(sample: Sample) -> Basis:
     """A small model around each of many centres, for data that comes in clusters."""
-    from sklearn.cluster import kmeans_plusplus
-
     scale = sample.standard
     z = scale(sample.x[:: 1 + len(sample.x) // 6000]).clip(-6, 6)
     d = z.shape[1]
     sloped = d <= 4
     k = int(np.clip(np.sqrt(len(z)) / 2, 2, _WIDEST // (d + 2 if sloped else 6)))
-    centres = kmeans_plusplus(z, k, random_state=sample.seed)[0]
-    for _ in range(8):
-        member = np.eye(k)[_distances(z, centres).argmin(1)]
-        centres = (member.T @ z + 1e-9 * centres) / (member.sum(0)[:, None] + 1e-9)
-    variance = _distances(z, centres).min(1).mean() + 1e-9
+    centres = cluster(z, k, sample.seed)[0]
+    variance = squared_distances(z, centres).min(1).mean() + 1e-9
 
     def basis(x: np.ndarray) -> list[np.ndarray]:
         z = scale(x).clip(-6, 6)
-        distance = _distances(z, centres) / variance
+        distance = squared_distances(z, centres) / variance
         near = softmax(-distance * min(d, 4) / 4, axis=1)
         radial = near * np.log1p(distance)
         blocks = [near, radial, radial.sum(1, keepdims=True), z]
@@ -97,13 +92,3 @@ def given(function: Callable[[np.ndarray], np.ndarray]) -> Callable[[Sample], Ba
         return lambda x: [(features(x) - centre) / scale @ white]
 
     return make_basis
-
-
-def _products(z: np.ndarray, most: int) -> list[np.ndarray]:
-    i, j = np.triu_indices(z.shape[1], 1)
-    return [z[:, i] * z[:, j]] if 0 < len(i) <= most else []
-
-
-def _distances(z: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    squared = np.square(z).sum(1)[:, None] - 2 * z @ centres.T + np.square(centres).sum(1)
-    return np.maximum(squared, 0)

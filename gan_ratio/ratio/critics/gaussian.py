@@ -16,29 +16,9 @@ _SPARSE_UP_TO = 200  # columns; beyond, only the dense fit is worth its cost
 
 
 def fit_gaussian(sample: Sample) -> Critic:
-    """Candidates: fits to the columns as they are, to their ranks and to their logarithms.
-
-    The first shows an exact sum among the columns, and the last an exact product.
-    """
-    views = [sample.standard, sample.ranks, *_logarithms(sample)]
-    fits = [(view, _fit(view(sample.x), sample.y)) for view in views]
-
-    def critic(x: np.ndarray) -> np.ndarray:
-        # Three columns, with or without logarithms, since every fold must offer the same.
-        logits = np.stack([g(view(x)) for view, g in fits], axis=1)[:, [0, 1, -1]]
-        # Columns in an exact relation give vast logits, and one exception would outweigh the rest.
-        return np.hstack([logits, logits.clip(-3, 3)])
-
-    return critic
-
-
-def _logarithms(sample: Sample) -> list[View]:
-    """Of the positive columns alone, if there are enough of them for a product."""
-    least = sample.x.min(0)
-    positive = (least > 0) & (np.ptp(sample.x, axis=0) > 0)
-    if positive.sum() < 2:
-        return []
-    return [lambda x: np.log(np.maximum(x[:, positive], least[positive] / 1000))]
+    """Candidates: a fit to the columns as they are, and one to their ranks."""
+    fits = [(view, _fit(view(sample.x), sample.y)) for view in (sample.standard, sample.ranks)]
+    return lambda x: np.stack([g(view(x)) for view, g in fits], axis=1)
 
 
 @dataclass(frozen=True)
@@ -115,10 +95,10 @@ def _whitening(x: np.ndarray) -> View:
 def both_normal(p: np.ndarray, q: np.ndarray) -> bool:
     """Apart from columns that are one and the same constant on both sides."""
     varies = (np.ptp(p, axis=0) > 0) | (np.ptp(q, axis=0) > 0) | (p[0] != q[0])
-    return all(np.ptp(x, axis=0).all() and _looks_normal(x) for x in (p[:, varies], q[:, varies]))
+    return all(np.ptp(x, axis=0).all() and looks_normal(x) for x in (p[:, varies], q[:, varies]))
 
 
-def _looks_normal(x: np.ndarray) -> bool:
+def looks_normal(x: np.ndarray) -> bool:
     """No sign of skew or of odd tails, along the columns, the principal axes or the radius."""
     n, d = x.shape
     if d == 0 or n < max(100, 5 * d):

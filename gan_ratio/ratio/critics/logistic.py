@@ -1,5 +1,6 @@
 """Logistic regression on a basis, with its ridge set by the evidence (MacKay's updates)."""
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -19,6 +20,16 @@ def logistic(make_basis: Callable[[Sample], Basis]) -> Family:
 
 def log_loss(logit: np.ndarray, y: np.ndarray) -> np.ndarray:
     return np.logaddexp(0, np.where(y, -logit, logit))
+
+
+def regress(features: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """The weights and bias of g on a few features of about unit size, with a light ridge."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model = LogisticRegression(solver="newton-cholesky", tol=1e-3, max_iter=20).fit(features, y)
+    return model.coef_[0], float(model.intercept_[0] - np.log(y.sum() / (~y).sum()))
 
 
 def _fit(sample: Sample, basis: Basis) -> Critic:
