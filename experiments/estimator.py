@@ -1,18 +1,19 @@
 """How true are `compare`'s numbers? Error, coverage and status on pairs with known divergences.
 
-python experiments/estimator.py [main] [other] [fresh] [far] [null] [peers] [mdre] [scaling]
+python experiments/estimator.py [main] [other] [fresh] [far] [hard] [varied] [new]
+                                [peers] [mdre] [scaling]
 """
 
 import argparse
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 import torch
 from common import header, row
+from hard_pairs import HARD, VARIED
+from new_pairs import NEW
 from pairs import FAR, FRESH, MAIN, OTHER, blocks, truth
 from scipy.spatial import KDTree
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -21,22 +22,13 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from threadpoolctl import threadpool_limits
+from torch import nn
+from trials import FIRST_SEED, in_parallel
 
 from gan_ratio import compare
 
 SETS = {"main": MAIN, "other": OTHER, "fresh": FRESH, "far": FAR}
-FIRST_SEED = 100  # lower ones were used in designing the estimator
-
-
-def one_thread():
-    torch.set_num_threads(1)
-    threadpool_limits(1)
-
-
-def in_parallel(function, jobs, workers):
-    with ProcessPoolExecutor(workers, get_context("spawn"), one_thread) as pool:
-        return list(pool.map(function, *zip(*jobs, strict=True)))
+SETS |= {"hard": HARD, "varied": VARIED, "new": NEW}
 
 
 def one_run(group, name, seed):
@@ -56,6 +48,7 @@ def one_run(group, name, seed):
                 "truth": true,
                 "value": estimate.value,
                 "error": abs(estimate.value - true) if np.isfinite(true) else np.nan,
+                "share": min(estimate.value / true, 1) if 0.01 < true < np.inf else np.nan,
                 "ok": ok,
                 "holds": estimate.low - 1e-9 <= true <= estimate.high,
                 "half_width": (estimate.high - estimate.low) / 2 if ok else np.nan,
@@ -69,13 +62,21 @@ def accuracy(group, seeds, workers):
     jobs = [(group, name, FIRST_SEED + s) for name in SETS[group] for s in range(seeds)]
     runs = pd.DataFrame([r for rows in in_parallel(one_run, jobs, workers) for r in rows])
     header(
-        group, "truth", "estimate", "error", "ok", "holds the truth", "half-width", "CPU seconds"
+        group,
+        "truth",
+        "estimate",
+        "error",
+        "share seen",
+        "ok",
+        "holds the truth",
+        "half-width",
+        "CPU seconds",
     )
 
     def summary(title, some, single):
         means = some.mean(numeric_only=True)
         ends = (means.truth, means.value) if single else ("", "")
-        shares = (f"{means.ok:.0%}", f"{means.holds:.0%}")
+        shares = (f"{means.share:.0%}", f"{means.ok:.0%}", f"{means.holds:.0%}")
         row(title, *ends, means.error, *shares, some.half_width.median(), round(means.seconds, 1))
 
     for name, some in runs[runs.divergence == "kl_forward"].groupby("task", sort=False):
@@ -83,24 +84,6 @@ def accuracy(group, seeds, workers):
     for divergence, some in runs.groupby("divergence", sort=False):
         summary(f"{divergence}: all {len(some)} runs", some, False)
         summary(f"{divergence}: those marked ok", some[some.ok], False)
-
-
-def null_p_value(seed):
-    rng = np.random.default_rng(seed)
-    draws = [
-        lambda: rng.normal(size=(200, 1)),
-        lambda: rng.normal(size=(300, 4)),
-        lambda: rng.poisson(2, (200, 3)),
-        lambda: rng.standard_cauchy((200, 2)),
-        lambda: np.repeat(rng.exponential(size=(120, 2)), 3, axis=0),
-    ]
-    draw = draws[seed % len(draws)]
-    return compare(draw(), draw(), seed=seed).p_value
-
-
-def null(runs, workers):
-    p_values = np.array(in_parallel(null_p_value, [(seed,) for seed in range(runs)], workers))
-    print(f"\nUnder p = q, {(p_values < 0.05).sum()} of {runs} p-values are below 0.05")
 
 
 def by_classifier(model):
@@ -127,8 +110,28 @@ def by_densratio(p, q):
     return np.log(np.clip(ratio, 1e-12, None)).mean()
 
 
+def by_rdr(p, q):
+    """rdr-eval fits r = 2p / (p + q). The network and the stopping rule are those of its README."""
+    from rdr import RDRTrainer
+
+    class Ratio(nn.Sequential):
+        def forward(self, x):
+            return 2 * super().forward(x).sigmoid()
+
+    torch.manual_seed(0)
+    scaler, g = StandardScaler().fit(np.vstack([p, q])), []
+    p, q = (torch.tensor(scaler.transform(x), dtype=torch.float32).chunk(2) for x in (p, q))
+    for half in (0, 1):
+        trainer = RDRTrainer(Ratio(nn.Linear(p[0].shape[1], 64), nn.ReLU(), nn.Linear(64, 1)))
+        stopping = {"early_stopping_patience": 20, "early_stopping_start": 50, "restore_best": True}
+        trainer.fit(p[half], q[half], num_epochs=500, validation_fraction=0.2, **stopping)
+        g.append((torch.as_tensor(trainer.score(p[1 - half])).double() / 2).logit(1e-7))
+    return torch.cat(g).mean().item()
+
+
 PEERS = {
     "gan_ratio": lambda p, q: compare(p, q).kl_forward.value,
+    "rdr-eval": by_rdr,
     "densratio": by_densratio,
     "quadratic logistic regression": by_classifier(
         make_pipeline(PolynomialFeatures(2), StandardScaler(), LogisticRegression(max_iter=300))
@@ -176,15 +179,13 @@ def scaling():
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=[*SETS, "null", "peers", "mdre", "scaling"])
-    parser.add_argument("--seeds", type=int, help="default: 20 for main, otherwise 3")
+    parser.add_argument("parts", nargs="*", default=[*SETS, "peers", "mdre", "scaling"])
+    parser.add_argument("--seeds", type=int, help="default: 20 for main, 1 for new, otherwise 3")
     parser.add_argument("--workers", type=int, default=2)
     args = parser.parse_args()
     for part in args.parts:
         if part in SETS:
-            accuracy(part, args.seeds or (20 if part == "main" else 3), args.workers)
-        elif part == "null":
-            null(150, args.workers)
+            accuracy(part, args.seeds or {"main": 20, "new": 1}.get(part, 3), args.workers)
         else:
             {"peers": peers, "mdre": mdre, "scaling": scaling}[part]()
 

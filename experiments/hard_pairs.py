@@ -110,7 +110,9 @@ _CUBE = stats.uniform(-(3**0.5), 12**0.5)
 
 # The estimator was designed with both sets in view.
 HARD = {
-    "t3 against normal": Pair(iid(stats.t(3)), standard(1), kl=np.log(2 * np.pi) / 2 + 1.5 - stats.t(3).entropy()),
+    "t3 against normal": Pair(
+        iid(stats.t(3)), standard(1), kl=np.log(2 * np.pi) / 2 + 1.5 - stats.t(3).entropy()
+    ),
     "10-D t3, matched normal": Pair(
         student(10, 3),
         normal(np.zeros(10), 3.0),
@@ -143,7 +145,9 @@ VARIED = {
     ),
     "rolled band": Pair(
         *(side_by_side(unit_box(1), iid(stats.norm(0, sd)), 1) for sd in (0.03, 0.09)),
-        bend=lambda x: (3 + 12 * x[:, :1] + x[:, 1:]) * np.c_[np.cos(12 * x[:, 0]), np.sin(12 * x[:, 0])],
+        bend=lambda x: (
+            (3 + 12 * x[:, :1] + x[:, 1:]) * np.c_[np.cos(12 * x[:, 0]), np.sin(12 * x[:, 0])]
+        ),
     ),
     "rotated 10-D Laplace": Pair(iid(stats.laplace(0, 0.5**0.5), 10), standard(10), bend=rotated),
     "3-D ripples": ripple(5, 3),
@@ -152,7 +156,9 @@ VARIED = {
         *(side_by_side(_lattice(20, sd), _lattice(20, sd), 1) for sd in (0.05, 0.1)), bend=rotated
     ),
     "1% at 6 sd": far_mode(0.01, 6),
-    "bent 12-D chain": Pair(normal(np.zeros(12), blocks(12, 0.5)), standard(12), bend=lambda x: bent(rotated(x))),
+    "bent 12-D chain": Pair(
+        normal(np.zeros(12), blocks(12, 0.5)), standard(12), bend=lambda x: bent(rotated(x))
+    ),
     "thin sphere, 500 rows": Pair(shell(3, 0.01), shell(3, 0.02), (500, 500)),
     "spiral, 500 rows": Pair(*two_links(3), (500, 500), spiral),
 }

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 import torch
 from common import fresh, header, row
-from estimator import in_parallel
 from mixtures_data import draw, judge
 from pytorch_lightning import Callback, Trainer
 from torch import nn
 from torch.distributions import MultivariateNormal, kl_divergence
 from torch.utils.data import DataLoader
+from trials import in_parallel
 
 from gan_ratio import GAN, RatioMonitor, TrainingError, train
 from gan_ratio.gan.objectives import OBJECTIVES

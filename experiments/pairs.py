@@ -136,9 +136,7 @@ OTHER = {
     "beta": Pair(iid(stats.beta(2, 5), 2), iid(stats.beta(2, 2), 2), (1000, 1000)),
     "Laplace shift": Pair(iid(stats.laplace(0.7), 4), iid(stats.laplace(), 4)),
     "Cauchy shift": Pair(iid(stats.cauchy(1.5), 2), iid(stats.cauchy(), 2), (3000, 3000)),
-    "log-normal": Pair(
-        normal(np.full(3, 0.6)), standard(3), (1000, 3000), lambda x: np.exp(2 * x)
-    ),
+    "log-normal": Pair(normal(np.full(3, 0.6)), standard(3), (1000, 3000), lambda x: np.exp(2 * x)),
     "Bernoulli": Pair(iid(stats.bernoulli(0.3), 8), iid(stats.bernoulli(0.5), 8), (2000, 2000)),
     "narrower 8-D": Pair(normal(np.zeros(8), 0.5), standard(8), (2000, 2000)),
     "wider 2-D": Pair(normal(np.zeros(2), 2.0), standard(2)),

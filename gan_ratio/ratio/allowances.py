@@ -20,6 +20,7 @@ FAINTEST_ROWS = 20.0
 # Derived: two critics share two of their three folds, so their mean has 2.5 times that variance,
 # and a calibrated g loses half its variance from E_p[g]. Endless rows would give this much more.
 NOISE_GAIN = 1.25
+WILD_NOISE = 1.0  # more than this at one row is a guess in a tail, which errs either way
 # A critic that is noisy has also smoothed, which loses up to about twice as much again.
 NOISE_REACH = 3.5
 QUICK_SHARE = 0.15  # of a divergence, which the few critics of a quick reading may miss

@@ -9,6 +9,7 @@ from gan_ratio.ratio.crossfit import HeldOut
 from gan_ratio.ratio.folds import row_keys
 
 _CELLS = 5  # along each column
+_LEAST_UNIT = 0.1  # a gap must be wider by a clear factor, however even q's own gaps are
 
 
 def filled(x: np.ndarray) -> float:
@@ -28,7 +29,7 @@ def left_over(x: np.ndarray, held: HeldOut, most: int) -> float:
     rows = np.random.default_rng(0).permutation(len(x))[:most]
     y, record = held.y[rows], held.record[rows]
     error = y - expit(held.g[rows] + np.log(held.y.sum() / (~held.y).sum()))
-    near = nearest(tamed(_standardised(x[rows])))(None, 8)[1]
+    near = nearest(_placed(x[rows]))(None, 8)[1]
     i, j = np.indices(near.shape)[0].ravel(), near.ravel()
     # Summed for each two records, since all that links the same two is one piece of evidence.
     pair = np.sort([record[i], record[j]], axis=0)
@@ -40,21 +41,21 @@ def left_over(x: np.ndarray, held: HeldOut, most: int) -> float:
 def far_outside(p: np.ndarray, q: np.ndarray, most: int) -> float:
     """How far rows of p lie from q, beyond what the tail of q's own gaps would lead one to expect.
 
-    The logarithms of q's ten widest gaps set a unit. Each row of p adds the units by which it
-    is further out than the widest, less a margin, and at most 5.
+    A row's gap is its distance to the third nearest of q. The logarithms of q's ten widest gaps
+    set a unit. Each row of p adds the units by which its gap exceeds them all, less 2, up to 5.
     """
     rng = np.random.default_rng(0)
     p, q = (side[rng.permutation(len(side))[:most]] for side in (p, q))
-    z = _standardised(np.vstack([p, q]))
+    z = _placed(np.vstack([p, q]))
     distinct = z[len(p) :][np.unique(row_keys(q), return_index=True)[1]]
     if len(distinct) < 20:  # on so few values, the critics see any that q lacks
         return 0.0
     find = nearest(distinct)
-    own = np.sort(np.log(find(None, 1)[0][:, 0] + 1e-9))[-11:]
-    unit = max(own[1:].mean() - own[0], 0.05)
-    beyond = (np.log(find(z[: len(p)], 1)[0][:, 0] + 1e-9) - own[-1]) / unit
+    own = np.sort(np.log(find(None, 3)[0][:, -1] + 1e-9))[-11:]
+    unit = max(own[1:].mean() - own[0], _LEAST_UNIT)
+    beyond = (np.log(find(z[: len(p)], 3)[0][:, -1] + 1e-9) - own[-1]) / unit
     return float(np.clip(beyond - 2 - max(np.log(len(p) / len(q)), 0), 0, 5).sum())
 
 
-def _standardised(x: np.ndarray) -> np.ndarray:
-    return Sample(x, np.empty(0), 0).standard(x)
+def _placed(x: np.ndarray) -> np.ndarray:
+    return tamed(Sample(x, np.empty(0), 0).standard(x))

@@ -31,7 +31,8 @@ def kl(held: HeldOut, slack: float = 0.0) -> Estimate:
     error = Z * standard_error(_influence(g, y), held.record)
     above = math.hypot(error, _unseen(held)) + allow.NOISE_REACH * noise + _floor(held)
     high = max(mean + above + slack * max(mean, 0), faintest(held))
-    return _interval(mean + allow.NOISE_GAIN * noise, mean - error, high)
+    gain = allow.NOISE_GAIN * np.minimum(held.noise[y], allow.WILD_NOISE).mean()
+    return _interval(_raised(mean, gain), mean - error, high)
 
 
 def kl_of_normals(held: HeldOut, moment_error: float) -> Estimate:
@@ -104,7 +105,7 @@ def js(held: HeldOut, slack: float = 0.0) -> Estimate:
     high = mean + Z * error + allow.NOISE_REACH * noise + slack * max(mean, 0) + _floor(held)
     high = max(high, faintest(held) / 4)
     low = min(mean - Z * error, math.log(2) - _floor(held))
-    return _interval(mean + allow.NOISE_GAIN * noise, low, high, most=math.log(2))
+    return _interval(_raised(mean, allow.NOISE_GAIN * noise), low, high, most=math.log(2))
 
 
 def js_noise(held: HeldOut) -> float:
@@ -160,6 +161,11 @@ def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
     through_fit = (y - mu) * (basis @ np.linalg.solve(curvature, basis[y].mean(0)))
     terms = np.where(y, g + through_fit * y.sum(), through_fit * (~y).sum())
     return influence_of_means(terms, y)[1]
+
+
+def _raised(seen: float, gain: float) -> float:
+    """Noise hides a part of what is found. Where nothing is, there is nothing to give back."""
+    return seen + min(gain, max(seen, 0) / 2)
 
 
 def _interval(value: float, low: float, high: float, most: float = math.inf) -> Estimate:

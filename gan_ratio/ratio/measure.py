@@ -142,7 +142,7 @@ def measure(
         reason = doubt
         if not (reason or trusted):
             # Tests of normality have already looked for outliers.
-            far = 0.0 if fit.parametric else checks.far_outside(p, q, 1000 if quick else 5000)
+            far = 0.0 if fit.parametric else checks.far_outside(p, q, 700 if quick else 5000)
             reason = doubt_of_kl(held, fit.parametric, far, *names)
         if reason:
             return Estimate.at_least(divergences.kl_lower_bound(held), reason)

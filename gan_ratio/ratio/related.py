@@ -11,7 +11,7 @@ import numpy as np
 from scipy.stats import rankdata, t
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_COLUMNS = 80, 20_000, 64
-_LEVEL = 1e-3  # how often independent rows are taken for related ones
+_LEVEL = 5e-3  # independent rows are taken for related ones less often than this
 _LONGEST_LAG = 64  # runs of like rows over twice as long, or under 20 in number, are classes
 _STRETCHES = 24  # at least, so that folds can be filled
 
@@ -46,8 +46,8 @@ def find_stretches(x: np.ndarray) -> Stretches | None:
         return None
     flat = x.reshape(len(x), -1)
     flat = flat[:, np.unique(np.linspace(0, flat.shape[1] - 1, _MOST_COLUMNS).astype(int))]
-    free, u = _apart_from_sorting(rankdata(flat[:_MOST_ROWS], axis=0))
-    bent = _bent(u)
+    free, u, is_sorted = _apart_from_sorting(rankdata(flat[:_MOST_ROWS], axis=0))
+    bent = _bent(u) | (_drifting(u) & (not is_sorted))
     if not bent.any():
         return None
     reach = _reach(u[:, bent])
@@ -55,8 +55,8 @@ def find_stretches(x: np.ndarray) -> Stretches | None:
     return Stretches(_cut(rankdata(flat[:, free[bent]], axis=0), length), reach)
 
 
-def _apart_from_sorting(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that the rows are not sorted by, and their ranks less what the keys explain."""
+def _apart_from_sorting(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The columns that are no sort keys; their ranks less what keys explain; any keys?"""
     steps, keys = np.diff(ranks, axis=0), np.zeros(ranks.shape[1], bool)
     while len(steps) > len(ranks) / 4:
         up, down = (steps > 0).sum(0), (steps < 0).sum(0)
@@ -68,7 +68,11 @@ def _apart_from_sorting(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         steps = steps[~steps[:, found].any(1)]  # the next key orders the ties of this one
     free = np.flatnonzero(~keys & (np.ptp(ranks, axis=0) > 0))
     u, by = (ranks[:, columns] - ranks[:, columns].mean(0) for columns in (free, keys))
-    return free, (u - by @ np.linalg.lstsq(by, u, rcond=None)[0]).round(6)
+    return (
+        free,
+        (u - by @ np.linalg.lstsq(by, u, rcond=None)[0]).astype(np.float32),
+        bool(keys.any()),
+    )
 
 
 def _bent(u: np.ndarray) -> np.ndarray:
@@ -90,6 +94,16 @@ def _bent(u: np.ndarray) -> np.ndarray:
         clear = z > t.isf(_LEVEL / 2 / len(z), len(bend) - 1)
         bent |= clear[:-1] if clear[:-1].any() else clear[-1]
     return bent
+
+
+def _drifting(u: np.ndarray) -> np.ndarray:
+    """The columns in which most rows are nearer to the next than to the fourth after.
+
+    It finds a slow series that is too short to level off. Among classes, only the few rows at a
+    border are so; but a smooth function of a sort key is too.
+    """
+    near, far = np.abs(u[1:-3] - u[:-4]), np.abs(u[4:] - u[:-4])
+    return np.sign(far - near).mean(0) > 0.15 + 3 / np.sqrt(len(u))
 
 
 def _reach(u: np.ndarray) -> int:

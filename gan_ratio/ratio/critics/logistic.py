@@ -50,7 +50,7 @@ def _fit(sample: Sample, basis: Basis) -> Critic:
         pull = curvature @ w + features.T @ (sample.y - mu)
         if step >= 2:  # the first steps are too far from the optimum to judge a ridge
             group = block if step < _BY_BLOCK else np.arange(len(block))
-            for _ in range(3):
+            for _ in range(2):
                 ridge = _evidence_ridge(curvature, pull, ridge, group)
         target = np.linalg.solve(curvature + np.diag(ridge), pull)
         w = _descend(features, sample.y, offset, ridge, w, target)
