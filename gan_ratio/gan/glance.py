@@ -11,16 +11,21 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gan_ratio.core.pretrained import load_backbone
+from gan_ratio.gan.resampling import interpolation
 
+WEIGHTS = (2.0, 1.0, 1.0, 1.0, 1.0)  # of the views
 _STAGES = (1, 2, 3)
 _STEM = ((7, 7), (2, 2), (3, 3))  # a ResNet's kernel, stride and padding
 _SIDES = (64, 128)  # the least and the most that the encoder is shown, as a square's
+_BLUR = 1.5  # in the encoder's pixels, to hide the finest patterns from it
 _SHIFT, _ZOOM = 0.06, 0.1  # at most, as shares of a side
 
 
 class Glance:
-    """Maps images (N, C, H, W) in [-1, 1] to one matrix of features for each of three stages.
+    """Maps images (N, C, H, W) in [-1, 1] to five views, each a matrix of features.
 
+    They are an 8x8 thumbnail and the roughness, which keep colour and texture true where the
+    encoder cares little for them, and then the encoder's three stages.
     It is no `nn.Module`, so that its weights are neither saved with a model nor sent between ranks.
     """
 
@@ -40,14 +45,16 @@ class Glance:
             self._place = x.device, dtype
             self.backbone.to(x.device).network.to(dtype)
         with torch.autocast(x.device.type, enabled=False):
-            x = moved(as_rgb(x.float()))
-        return [_quarters(each) for each in self.backbone(x)]
+            x = as_rgb(x.float().contiguous())
+            seen = moved(x)
+        thumbnail = F.avg_pool2d(seen, (seen.shape[2] // 8, seen.shape[3] // 8)).flatten(1)
+        return [thumbnail, roughness(x), *map(_quarters, self.backbone(seen))]
 
 
 def as_rgb(x: Tensor) -> Tensor:
     """RGB in [0, 1]. Transparent images, with colour multiplied by alpha, are laid over white."""
     if x.shape[1] == 4:
-        return (x[:, :3] - x[:, 3:]) / 2 + 1
+        return ((x[:, :3] - x[:, 3:]) / 2 + 1).clamp(max=1)  # no colour is brighter than white
     return ((x + 1) / 2).expand(-1, 3, -1, -1)
 
 
@@ -61,18 +68,22 @@ def moved(x: Tensor) -> Tensor:
 
 
 def _resampling(x: Tensor, axis: int, size: int, mirror: bool) -> Tensor:
-    """(N, 1, size, old size): linear interpolation along one axis, smoothed if it shrinks.
-
-    As a matrix it is quicker than `grid_sample`, and its gradient is the same on every run.
-    """
+    """(N, 1, size, old size), for one axis."""
     old = x.shape[axis]
     zoom, shift, side = torch.rand(3, len(x), 1, 1, 1, device=x.device) * 2 - 1
     places = (torch.arange(size, device=x.device)[:, None] + 0.5) / size - 0.5
     places = places * (1 + _ZOOM * zoom) * (side.sign() if mirror else 1) + _SHIFT * shift
-    pixels = ((places + 0.5) * old - 0.5).clamp(0, old - 1)
-    gaps = (pixels - torch.arange(old, device=x.device)).abs()
-    weights = (1 - gaps / max(1, old / size)).clamp(min=0)
-    return weights / weights.sum(3, keepdim=True)
+    return interpolation((places + 0.5) * old, old, max(1, _BLUR * old / size))
+
+
+def roughness(x: Tensor) -> Tensor:
+    """(N, 6): the mean log curvature of green and of two colour differences, down and across.
+
+    The log makes a faint pattern on a flat ground count for as much as an edge.
+    """
+    x = torch.cat([x[:, 1:2], x[:, ::2] - x[:, 1:2]], 1)
+    down, across = ((x.diff(2, axis).abs() + 0.01).log().mean((2, 3)) for axis in (2, 3))
+    return torch.cat([down, across], 1)
 
 
 def _quarters(h: Tensor) -> Tensor:

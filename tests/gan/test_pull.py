@@ -14,8 +14,12 @@ from gan_ratio import GAN, train
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.pretrained import Unavailable, load_backbone
 from gan_ratio.gan import glance, pull
+from gan_ratio.gan.displacement import Neighbours, Normals
 from gan_ratio.gan.networks.conv import conv_pair
-from gan_ratio.gan.pull import FeaturePull, Normals
+from gan_ratio.gan.networks.painter import PAINTER
+from gan_ratio.gan.networks.task import Task
+from gan_ratio.gan.pull import FeaturePull
+from gan_ratio.gan.resampling import enlarged
 from gan_ratio.runs import pulling
 
 
@@ -75,6 +79,38 @@ def test_a_class_is_pulled_toward_its_own_mean():
     upper = normals.project((2 / torch.pi) ** 0.5 * mix[0])
     d = normals.displacement(torch.zeros(2, 2), torch.tensor([0, 1]))
     torch.testing.assert_close(d, torch.stack([upper, -upper]), atol=0.03, rtol=0)
+
+
+def test_neighbours_lead_to_the_nearest_cluster_of_the_same_class():
+    y = torch.arange(64) % 2
+    neighbours = Neighbours.fit(torch.tensor([[-1.0], [1.0]])[y], y)
+    neighbours.follow(torch.zeros(64, 1), y)
+    d = neighbours.displacement(torch.tensor([[-0.5], [0.5]]), None)
+    assert d.flatten().tolist() == pytest.approx([1, -1], abs=1e-3)
+    d = neighbours.displacement(torch.zeros(2, 1), torch.tensor([1, 0]))
+    assert d.flatten().tolist() == pytest.approx([-0.964, 0.964], abs=0.03)  # tanh(4 / 2)
+
+
+def test_roughness_of_stripes():
+    grey = (0.1 * (torch.arange(8) % 2)).expand(1, 3, 8, 8)
+    expected = torch.tensor([[0.01, 0.01, 0.01, 0.21, 0.01, 0.01]]).log()
+    torch.testing.assert_close(glance.roughness(grey), expected)
+
+
+def test_enlarging_is_bilinear():
+    x = torch.randn(2, 3, 4, 5)
+    whole = nn.functional.interpolate(x, scale_factor=4, mode="bilinear")
+    torch.testing.assert_close(enlarged(x, 4, (15, 18)), whole[..., :15, :18])
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 4), (1, 28, 28), (4, 33, 70), (1, 8, 100), (3, 130, 96)])
+def test_the_painter_draws_valid_images_of_any_shape(shape):
+    generator, discriminator = PAINTER.build(Task(shape=shape, images=True, classes=2), 4, 2)
+    x = generator(torch.randn(2, 4), y := torch.arange(2))
+    assert x.shape == (2, *shape)
+    assert x.abs().max() <= 1
+    assert shape[0] < 4 or (x[:, :3] <= x[:, 3:]).all()  # colour is multiplied by alpha
+    assert discriminator(x, y).shape == (2,)
 
 
 def test_the_quick_encoder_equals_the_plain_one(encoder):
@@ -138,7 +174,7 @@ def test_bad_data_is_refused(trainer, encoder):
 
 
 IMAGES = np.random.default_rng(0).integers(256, size=(40, 8, 8, 3), dtype=np.uint8)
-QUICK = {"quiet": True, "monitor": False, "width": 4, "batch_size": 4}
+QUICK = {"quiet": True, "monitor": False, "width": 16, "batch_size": 4}
 
 
 def test_a_run_records_its_pull_and_resumes_exactly(encoder, tmp_path):

@@ -24,7 +24,7 @@ def _activation() -> nn.Module:
     return nn.LeakyReLU(0.2, inplace=True)
 
 
-class _ToMap(nn.Module):
+class ToMap(nn.Module):
     """Vectors to channels-last feature maps, with no copy."""
 
     def __init__(self, size: Size) -> None:
@@ -61,7 +61,7 @@ class _SmoothPaint(nn.Module):
         return F.conv2d(h, weight, self.colour.bias.repeat(len(self.ramp) ** 2), padding=1)
 
 
-class _ToImage(nn.Module):
+class ToImage(nn.Module):
     """Each cell paints a patch twice its own size. The result is cut to `shape`."""
 
     def __init__(self, channels: int, shape: tuple[int, ...], cell: int) -> None:
@@ -82,7 +82,7 @@ class _ToImage(nn.Module):
 
 
 class _FromImage(nn.Module):
-    """The mirror of `_ToImage`."""
+    """The mirror of `ToImage`."""
 
     def __init__(self, channels: int, shape: tuple[int, ...], cell: int) -> None:
         super().__init__()
@@ -111,46 +111,54 @@ class _Residual(nn.Module):
         return h + self.branch(h)
 
 
+def _cell(shape: tuple[int, ...]) -> int:
+    return 4 if max(shape[1:]) >= 24 else 2
+
+
+def _scales(shape: tuple[int, ...], width: int, down_to: int, least: int) -> tuple[list[int], Size]:
+    """The channels at each scale, finest first, and the size of the coarsest map."""
+    halvings = max(least, math.ceil(math.log2(max(shape[1:]) / _cell(shape) / down_to)))
+    size = [math.ceil(side / _cell(shape) / 2**halvings) for side in shape[1:]]
+    return [width << min(i, 3) for i in range(halvings + 1)], size
+
+
+def _settle(channels: int, residual: bool) -> list[nn.Module]:
+    return [_activation(), _Residual(channels)] if residual else [_activation()]
+
+
 def conv_pair(
     shape: tuple[int, ...], latent_dim: int, width: int, classes: int, residual: bool = False
 ) -> tuple[Generator, Discriminator]:
     """For images of `shape` (C, H, W). Channels double with each halving, up to 8 times `width`."""
-    cell, hidden = 4 if max(shape[1:]) >= 24 else 2, 4 * width
-
-    def pyramid(down_to: int, least: int) -> tuple[list[int], Size]:
-        """The channels at each scale, finest first, and the size of the coarsest map."""
-        halvings = max(least, math.ceil(math.log2(max(shape[1:]) / cell / down_to)))
-        size = [math.ceil(side / cell / 2**halvings) for side in shape[1:]]
-        return [width << min(i, 3) for i in range(halvings + 1)], size
-
-    def settle(channels: int) -> list[nn.Module]:
-        return [_activation(), _Residual(channels)] if residual else [_activation()]
-
-    widths, size = pyramid(down_to=8, least=0)
+    (widths, size), hidden = _scales(shape, width, down_to=8, least=0), 4 * width
     up = [
         nn.Linear(latent_dim + code_width(classes), hidden),
         nn.BatchNorm1d(hidden),
         _activation(),
     ]
-    up += [nn.Linear(hidden, widths[-1] * math.prod(size), bias=False), _ToMap(size)]
-    up += [BatchNorm2d(widths[-1]), *settle(widths[-1])]
+    up += [nn.Linear(hidden, widths[-1] * math.prod(size), bias=False), ToMap(size)]
+    up += [BatchNorm2d(widths[-1]), *_settle(widths[-1], residual)]
     stages: list[Any] = [
         nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths[::-1])
     ]
     for stage in stages or [nn.Conv2d(width, width, 3, padding=1, bias=False)]:
-        up += [stage, BatchNorm2d(stage.out_channels), *settle(stage.out_channels)]
-    generator = Generator(nn.Sequential(*up), _ToImage(width, shape, cell), classes)
+        up += [stage, BatchNorm2d(stage.out_channels), *_settle(stage.out_channels, residual)]
+    generator = Generator(nn.Sequential(*up), ToImage(width, shape, _cell(shape)), classes)
+    generator.to(memory_format=torch.channels_last)
+    return generator, conv_discriminator(shape, width, classes, residual)
 
-    widths, size = pyramid(down_to=4, least=1)
-    down = [_FromImage(width, shape, cell), *settle(width)]
+
+def conv_discriminator(
+    shape: tuple[int, ...], width: int, classes: int, residual: bool = False
+) -> Discriminator:
+    """The second of `conv_pair`."""
+    (widths, size), hidden = _scales(shape, width, down_to=4, least=1), 4 * width
+    down = [_FromImage(width, shape, _cell(shape)), *_settle(width, residual)]
     for a, b in pairwise(widths):
-        down += [nn.Conv2d(a, b, 3, 2, 1), *settle(b)]
+        down += [nn.Conv2d(a, b, 3, 2, 1), *_settle(b, residual)]
     down += [_ToVector(), nn.Linear(widths[-1] * math.prod(size), hidden), _activation()]
     discriminator = Discriminator(nn.Sequential(*down), hidden, classes)
-
-    for network in (generator, discriminator):
-        network.to(memory_format=torch.channels_last)
-    return generator, discriminator
+    return discriminator.to(memory_format=torch.channels_last)
 
 
 def _defaults(task: Task) -> dict[str, Any]:
@@ -163,7 +171,7 @@ def _defaults(task: Task) -> dict[str, Any]:
         "lr_d": 1.5e-3 if small else 8e-4,
         "settle_after": 5000,
         "augment": default_augment(task),
-    } | ({"pull": 2.0 if small else 0.5, "pull_after": 2000} if task.pulled and not grey else {})
+    }
 
 
 def _row(residual: bool) -> Network:

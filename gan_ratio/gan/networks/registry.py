@@ -7,9 +7,10 @@ from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.gan.networks.anchored import ANCHORED
 from gan_ratio.gan.networks.coded import or_given_numbers
-from gan_ratio.gan.networks.conv import CONV, RESIDUAL
+from gan_ratio.gan.networks.conv import CONV, RESIDUAL, SMALL
 from gan_ratio.gan.networks.dcgan import DCGAN
 from gan_ratio.gan.networks.mlp import MLP
+from gan_ratio.gan.networks.painter import PAINTER
 from gan_ratio.gan.networks.r3gan import R3GAN
 from gan_ratio.gan.networks.regression import REGRESSION
 from gan_ratio.gan.networks.sngan import SNGAN
@@ -25,6 +26,7 @@ NETWORKS: dict[str, Network] = {
     "anchored": ANCHORED,
     "conv": or_given_numbers(CONV),
     "residual": or_given_numbers(RESIDUAL),
+    "painter": or_given_numbers(PAINTER),
     "regression": REGRESSION,
     "unet": UNET,
     "dcgan": DCGAN,
@@ -53,6 +55,9 @@ def default_network(task: Task, batch: Tensor) -> str:
     if task.given_images:
         return "unet"
     if task.images:
+        # On small grey images, conv's many cheap steps do better than the encoder's dear ones.
+        if task.pulled and (task.shape[0] > 1 or max(task.shape[1:]) > SMALL):
+            return "painter"
         return "conv" if max(task.shape[1:]) <= 64 else "residual"
     noise = torch.randn(batch.shape, generator=torch.Generator().manual_seed(0))
     (d,), clustered = task.shape, spacing(batch) < _CLUSTERED * spacing(noise)

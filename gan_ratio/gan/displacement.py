@@ -1,0 +1,114 @@
+"""Two critics of features that need no training. Each gives d(u), by which a sample u is off.
+
+`Normals` takes p and q as normals, along the principal axes of p. To second order, the map that
+carries q onto p at the least cost moves a sample u by minus
+
+    d(u) = m_q + A (u - m_q),    A_ij = (S_q - S_p)_ij / (v_i + v_j),
+
+where m_p = 0, S are the covariances, and v is the mean of their two diagonals. d is half the
+gradient of the Frechet distance, and needs no decomposition of a matrix during training.
+
+`Neighbours` sees what normals cannot, such as clusters. Its d(u) is the mean of the samples near u
+minus the mean of the data near u, which points down a kernel estimate of log p/q.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+_AXES = 512  # kept of each view
+_MEMORY = 1000  # samples behind q's normal
+_CLASS_MEMORY = 50  # and behind the mean of each class
+_NEIGHBOURS = 512  # candidates on each side
+_REACH = 0.05  # of the kernel, where each axis has a mean variance of 1
+_OTHER_CLASS = 4.0  # nats, by which a neighbour of another class counts for less
+
+
+@dataclass
+class Normals:
+    """One view's normal for the data, and a running one for the generator."""
+
+    centre: Tensor  # (d,)
+    axes: Tensor  # (d, k), which standardise and rotate
+    variances: Tensor  # (k,), of p along them; their mean is 1
+    mean: Tensor  # (k,), of q
+    gap: Tensor  # (k, k), S_q - S_p
+    class_means: Tensor  # (classes, k), of p
+    class_gaps: Tensor  # (classes, k), q's minus these
+
+    @classmethod
+    def fit(cls, features: Tensor, y: Tensor | None, classes: int) -> Self:
+        """From the data's features (n, d). q's normal starts as the same one."""
+        centre, variance = features.mean(0), features.var(0, correction=0)
+        # The floors keep a feature that the data never shows from counting without bound.
+        sd = (variance + 0.05 * variance.mean() + 1e-8).sqrt()
+        standard = (features - centre) / sd
+        variances, axes = torch.linalg.eigh((standard.T @ standard).double() / len(features))
+        variances, axes = variances[-_AXES:].float().clamp(min=1e-4), axes[:, -_AXES:].float()
+        axes, k = axes / sd[:, None] / variances.mean().sqrt(), len(variances)
+        sums = torch.zeros(classes, k)
+        if y is not None:
+            sums.index_add_(0, y, (features - centre) @ axes)
+            sums /= torch.bincount(y, minlength=classes)[:, None] + 1
+        zeros = torch.zeros(k), torch.zeros(k, k)
+        return cls(centre, axes, variances / variances.mean(), *zeros, sums, torch.zeros_like(sums))
+
+    def project(self, features: Tensor) -> Tensor:
+        """u, from features."""
+        return ((features - self.centre) @ self.axes).float()
+
+    def displacement(self, u: Tensor, y: Tensor | None) -> Tensor:
+        """d(u), plus the gap between the means of each sample's class."""
+        v = self.variances + self.gap.diagonal() / 2
+        d = self.mean + (u - self.mean) @ (self.gap / (v[:, None] + v))
+        return d if y is None else d + self.class_gaps[y]
+
+    def follow(self, u: Tensor, y: Tensor | None) -> None:
+        """Move q's normal toward this batch."""
+        rate, centred = min(len(u) / _MEMORY, 0.25), u - self.mean
+        self.gap.addmm_(centred.T, centred, beta=1 - rate, alpha=rate / len(u))
+        self.gap.diagonal().sub_(self.variances, alpha=rate)
+        self.mean.lerp_(u.mean(0), rate)
+        if y is not None:
+            members = (y == torch.arange(len(self.class_means), device=y.device)[:, None]).float()
+            errors = u - self.class_means[y] - self.class_gaps[y]
+            shares = members / (_CLASS_MEMORY + members.sum(1, keepdim=True))
+            self.class_gaps.addmm_(shares, errors)
+
+
+@dataclass
+class Neighbours:
+    """Projected features of the data and of the latest samples, with their classes."""
+
+    real: Tensor  # (n, k), in half precision to keep checkpoints small
+    real_classes: Tensor
+    recent: Tensor
+    recent_classes: Tensor
+
+    @classmethod
+    def fit(cls, u: Tensor, y: Tensor | None) -> Self:
+        """From the data, some of which stands in for samples until there are enough."""
+        y = torch.zeros(len(u), dtype=torch.long) if y is None else y
+        return cls(u.half(), y, u[:_NEIGHBOURS].clone(), y[:_NEIGHBOURS].clone())
+
+    def displacement(self, u: Tensor, y: Tensor | None) -> Tensor:
+        """d(u). Both sides offer equally many candidates, so that its mean is 0 where q is p."""
+        rows = torch.randint(len(self.real), (len(self.recent),), device=u.device)
+        of_q = _mean_near(u, y, self.recent, self.recent_classes)
+        return of_q - _mean_near(u, y, self.real[rows].float(), self.real_classes[rows])
+
+    def follow(self, u: Tensor, y: Tensor | None) -> None:
+        """Put this batch in place of the oldest samples."""
+        self.recent = torch.cat([u, self.recent])[: len(self.recent)]
+        if y is not None:
+            self.recent_classes = torch.cat([y, self.recent_classes])[: len(self.recent)]
+
+
+def _mean_near(u: Tensor, y: Tensor | None, others: Tensor, classes: Tensor) -> Tensor:
+    squares = u.square().sum(1, keepdim=True) + others.square().sum(1) - 2 * (u @ others.T)
+    logits = -(squares.clamp(min=0) / u.shape[1]).sqrt() / _REACH
+    if y is not None:
+        logits = logits - _OTHER_CLASS * (y[:, None] != classes)
+    return (logits.softmax(1) @ others).float()
