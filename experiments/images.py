@@ -1,20 +1,19 @@
 """Default settings on images, judged by classifiers that training never sees.
 
-python experiments/images.py [halves] [ranking] [conditional] [stacked] [--minutes M]
+python experiments/images.py [halves] [ranking] [conditional] [cifar_classes] [stacked] [large]
+    [--minutes M]
 """
 
 import argparse
-import copy
 import time
 
+import judges
 import numpy as np
-import torch
-from common import fresh, header, row
+from common import command, fresh, header, row
 from judges import FASHION_TRAIN, classify, digits, fashion, fashion_distance
-from pytorch_lightning import Callback
 from scipy.stats import entropy, spearmanr
 
-from gan_ratio import compare, train
+from gan_ratio import compare, load, train
 
 
 def halves():
@@ -32,36 +31,22 @@ def halves():
         row(name, result.kl_forward, result.js, f"{result.p_value:.2g}", seconds)
 
 
-class Samples(Callback):
-    """Keeps the averaged generator as it was at each of the monitor's readings."""
-
-    def __init__(self):
-        self.kept, self.last = {}, None
-
-    def on_train_batch_start(self, trainer, gan, *_):
-        if (js := trainer.callback_metrics.get("js/probe")) is not self.last:
-            self.last, self.kept[trainer.global_step] = js, copy.deepcopy(gan.averaged)
-
-
 def ranking(minutes):
-    """The probe's JS against the Frechet distance over one run; then refining its samples."""
-    samples = Samples()
-    run = train(fashion()[0], fresh("fashion"), minutes=minutes, callbacks=[samples], quiet=True)
-    header("step", "probe JS, at least", "Frechet distance")
-    z, pairs = torch.randn(5000, run.settings.latent_dim), []
-    for reading in run.readings[:-1]:
-        generator = samples.kept[reading["step"]]
-        x = run.encoding.present(
-            run.encoding.decode(torch.cat([generator(each) for each in z.split(250)]))
-        )
-        pairs.append((reading["js"]["value"], fashion_distance(x)))
-        row(reading["step"], *pairs[-1])
-    pairs.append((run.final["last"]["js"]["value"], fashion_distance(run.sample(5000, seed=0))))
-    row(run.step, *pairs[-1])
+    """The features' KL against the Frechet distance over one run; then refining its samples."""
+    every = 1000 * max(1, round(minutes))
+    budget = {"minutes": minutes, "probe_every": every, "snapshot_every": every}
+    run = train(fashion()[0], fresh("fashion"), quiet=True, **budget)
+    header("step", "KL(p‖q) in features", "Frechet distance")
+    pairs = []
+    for reading in run.readings:
+        if (snapshot := run.path / f"snapshots/step-{reading['step']:08}.pt").exists():
+            distance = fashion_distance(load(snapshot).sample(5000, seed=0))
+            pairs.append((reading["in_features"]["kl_forward"]["value"], distance))
+            row(reading["step"], *pairs[-1])
     late = pairs[len(pairs) // 2 :]
     print(f"\nSpearman: {spearmanr(pairs)[0]:.2f}; over the later half, {spearmanr(late)[0]:.2f}")
-    refined = fashion_distance(run.sample(5000, seed=0, refine=True))
-    print(f"Refined: {refined:.2f} from {pairs[-1][1]:.2f}, keeping {run.acceptance_rate:.1%}")
+    plain, refined = (fashion_distance(run.sample(5000, seed=0, refine=r)) for r in (False, True))
+    print(f"Refined: {refined:.2f} from {plain:.2f}, keeping {run.acceptance_rate:.1%}")
     print(f"Real training images score {fashion_distance(fashion()[0][:5000]):.2f}")
 
 
@@ -70,6 +55,28 @@ def conditional(minutes):
     asked = np.arange(5000) % 10
     agreed = (classify("fashion", run.sample(5000, seed=0, label=asked)) == asked).mean()
     print(f"\nConditional, {minutes:g} minutes: the classifier agrees {agreed:.1%} of the time")
+
+
+def cifar_classes(minutes):
+    (images, labels), asked = judges.cifar(), np.arange(1000) % 10
+    run = train(images, fresh("cifar-classes"), minutes=minutes, label=labels, quiet=True)
+    agreed = (judges.classify_cifar(run.sample(1000, seed=0, label=asked)) == asked).mean()
+    right = (judges.classify_cifar(images[:1000]) == labels[:1000]).mean()
+    print(f"\nConditional CIFAR-10, {minutes:g} minutes: the classifier agrees {agreed:.1%} of the")
+    print(f"time, and is right about {right:.1%} of real images")
+
+
+def large(minutes):
+    """Icons of 256 pixels, at 128 and at their own size, judged as each run is extended."""
+    header("pixels", "minutes", "steps", "peak MB", "Frechet distance")
+    distance = judges.dino_judge(judges.pictures(judges.LARGE))
+    for size in (128, 256):
+        out = fresh(f"large-{size}")
+        for mark in (minutes / 4, minutes / 2, minutes):
+            settings = ("--size", size, "--minutes", mark, "--resume", "--quiet")
+            _, peak = command("train", judges.LARGE, "--out", out, *settings)
+            run = load(out)
+            row(size, mark, run.step, round(peak), distance(run.sample(500, seed=0)))
 
 
 def stacked(minutes):
@@ -85,7 +92,7 @@ def stacked(minutes):
 
 
 def main():
-    budgets = {"ranking": 2, "conditional": 5, "stacked": 20}
+    budgets = {"ranking": 2, "conditional": 5, "cifar_classes": 10, "stacked": 20, "large": 10}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["halves", *budgets])
     parser.add_argument("--minutes", type=float)

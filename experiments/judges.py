@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import statistics
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from common import RESULTS
 from PIL import Image
+from sklearn.linear_model import RidgeClassifier
 from torch import nn
 
 from gan_ratio import frechet_distance
@@ -19,6 +21,8 @@ FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnis
 FASHION_TRAIN = FASHION / "train-images-idx3-ubyte.gz"
 GEMS = Path("/usr/share/rubygems-integration/all/gems")
 EMOJI = Path(os.environ.get("EMOJI", GEMS / "gemojione-3.3.0/assets/png"))
+# PNGs of 256x256, such as those of Debian's oxygen-icon-theme.
+LARGE = Path(os.environ.get("LARGE_IMAGES", "/usr/share/icons/oxygen/base/256x256"))
 # A folder with train.npz and test.npz, each holding uint8 images x (N, 32, 32, 3) and classes y.
 CIFAR = Path(os.environ.get("CIFAR10", "cifar10"))
 
@@ -111,9 +115,11 @@ def on_white(pixels):
 
 @cache
 def pictures(folder):
-    """The PNGs of one size under a folder, over white, in a fixed random order."""
-    files = sorted(Path(folder).rglob("*.png"))
-    pixels = on_white(np.stack([Image.open(each).convert("RGBA") for each in files]))
+    """A folder's PNGs of the commonest size, over white, in a fixed random order."""
+    files = sorted({each.resolve() for each in Path(folder).rglob("*.png")})
+    images = [on_white(np.asarray(Image.open(each).convert("RGBA"))) for each in files]
+    shape = statistics.mode(each.shape for each in images)
+    pixels = np.stack([each for each in images if each.shape == shape])
     return np.random.default_rng(0).permutation(pixels)
 
 
@@ -134,12 +140,23 @@ def dino_features(pixels):
     return torch.cat(features).double().numpy()
 
 
+def _kept_features(pixels):
+    kept = RESULTS / f"dino-{hashlib.sha256(np.ascontiguousarray(pixels)).hexdigest()[:16]}.npy"
+    if not kept.exists():
+        np.save(kept, dino_features(pixels))
+    return np.load(kept)
+
+
 def dino_judge(reference):
     """images -> their Frechet distance to the reference images, in DINOv2's features."""
-    kept = RESULTS / f"dino-{hashlib.sha256(np.ascontiguousarray(reference)).hexdigest()[:16]}.npy"
-    if not kept.exists():
-        np.save(kept, dino_features(reference))
-    return lambda images: frechet_distance(np.load(kept), dino_features(images))
+    features = _kept_features(reference)
+    return lambda images: frechet_distance(features, dino_features(images))
+
+
+def classify_cifar(images):
+    """By a linear classifier on DINOv2's features, fitted to 5,000 test images."""
+    pixels, labels = (each[:5000] for each in cifar("test"))
+    return RidgeClassifier(100).fit(_kept_features(pixels), labels).predict(dino_features(images))
 
 
 def nearest_distance(images, training):
