@@ -123,7 +123,7 @@ def by_rdr(p, q):
     p, q = (torch.tensor(scaler.transform(x), dtype=torch.float32).chunk(2) for x in (p, q))
     for half in (0, 1):
         trainer = RDRTrainer(Ratio(nn.Linear(p[0].shape[1], 64), nn.ReLU(), nn.Linear(64, 1)))
-        stopping = {"early_stopping_patience": 20, "early_stopping_start": 50, "restore_best": True}
+        stopping = {"early_stopping_patience": 20, "early_stopping_start": 50, "verbose": False}
         trainer.fit(p[half], q[half], num_epochs=500, validation_fraction=0.2, **stopping)
         g.append((torch.as_tensor(trainer.score(p[1 - half])).double() / 2).logit(1e-7))
     return torch.cat(g).mean().item()

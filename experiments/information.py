@@ -117,7 +117,7 @@ def _standardised(*sides):
 
 
 def by_ksg(x, y, seed, k=10):
-    """The first estimator of Kraskov, Stoegbauer and Grassberger, with the paper's 10 neighbours."""
+    """The first estimator of Kraskov, Stoegbauer and Grassberger."""
     x, y = _standardised(x, y)
     if x.shape[1] <= 3:
         both = np.c_[x, y]

@@ -46,7 +46,7 @@ class Comparison:
     precision_recall: PrecisionRecall
     samples: int  # distinct ones, on the smaller side
     fit: CrossFit = field(repr=False)
-    to_features: Callable[[Any], np.ndarray] = field(default=np.asarray, repr=False)
+    to_features: Callable[..., np.ndarray] = field(default=np.asarray, repr=False)
     space: str = "data"  # or the name of the encoder in whose features it was measured
     columns: dict[str, float] = field(default_factory=dict)  # for tables: see `column_importance`
     yardsticks: dict[str, float] = field(default_factory=dict)
@@ -54,9 +54,10 @@ class Comparison:
     notes: list[str] = field(default_factory=list)  # lines to tell the user
     in_features: dict[str, Any] | None = None  # for images: "encoder", and an Estimate for each KL
 
-    def log_ratio(self, x: Any) -> np.ndarray:
-        """log p/q at new points, given in the same form as p."""
-        return self.fit.log_ratio(self.to_features(x))
+    def log_ratio(self, x: Any, given: Any = None) -> np.ndarray:
+        """log p/q at new points, in the same form as p. `given` has their conditions, if any."""
+        rows = self.to_features(x) if given is None else self.to_features(x, given)
+        return self.fit.log_ratio(rows)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as JSON can hold it."""
@@ -102,7 +103,7 @@ def measure(
     """
     p, q = _alike(p, q)
     x, y = np.concatenate([p, q]), np.arange(len(p) + len(q)) < len(p)
-    if x.ndim == 2 and x.shape[1] > MOST_COLUMNS:
+    if x.ndim == 2 and x.shape[1] > MOST_COLUMNS and not families:
         raise InputError(
             f"{x.shape[1]:,} columns are more than the {MOST_COLUMNS:,} that can be compared; "
             "measure in an encoder's features instead"

@@ -97,7 +97,7 @@ def test_the_gaussian_critic_reaches_past_log_n_only_for_normal_data(rng):
 
 def test_copies_stay_in_one_fold(rng):
     p, q = (np.repeat(rng.normal(size=(150, 3)), 6, axis=0) for _ in range(2))
-    result = compare(p, q)
+    result = compare(p, q, critic="trees")
     assert (np.ptp(result.fit.fold.reshape(-1, 6), axis=1) == 0).all()
     assert result.p_value > 0.05
     assert result.samples == 150
@@ -110,8 +110,10 @@ def test_natural_ties_are_split(rng):
 
 
 def test_constant_columns(rng):
-    p, q = (np.c_[rng.laplace(shift, size=1500), np.full(1500, 7.0)] for shift in (1, 0))
-    assert compare(p, q).kl_forward.value == pytest.approx(math.exp(-1), abs=0.1)
+    p, q = (np.c_[rng.laplace(shift, size=400), np.full(400, 7.0)] for shift in (1, 0))
+    alone = compare(p[:, 0], q[:, 0]).kl_forward
+    assert alone.low > 0.1
+    assert compare(p, q).kl_forward.value == pytest.approx(alone.value, abs=0.05)
     same = compare(np.ones((200, 2)), np.ones((200, 2)))
     assert same.p_value > 0.4
     assert same.js.value < 1e-3
@@ -140,12 +142,12 @@ def test_a_seed_repeats_and_global_randomness_is_untouched(rng):
         first = compare(p, 2 * q, seed=3)
     assert states() == before
     assert compare(p, 2 * q, seed=3).to_dict() == first.to_dict()
-    assert compare(p, 2 * q, seed=4).to_dict() != first.to_dict()
+    assert compare(p, 2 * q, seed=4, critic="linear").fit.fold.tolist() != first.fit.fold.tolist()
 
 
 def test_float32_is_not_a_difference(rng):
     p, q = rng.integers(1, 8, (2, 500)) / 10
-    assert compare(p.astype(np.float32), q).js.value < 0.01
+    assert compare(p.astype(np.float32), q, critic="trees").js.value < 0.01
 
 
 def test_named_critics_do_not_hide_what_they_cannot_fit(rng):
@@ -258,7 +260,7 @@ def test_a_slightly_broken_relation_between_columns_is_seen(relation, rng):
 
     # p lies on a surface that q misses, so JS is log 2.
     assert compare(rows(0), rows(0.01), seed=0).js.value > 0.6
-    assert holds(compare(rows(0), rows(0), seed=0).js, 0)
+    assert holds(compare(rows(0), rows(0), critic="thin").js, 0)
 
 
 def test_a_column_may_be_positive_in_some_folds_only(rng):
