@@ -49,7 +49,8 @@ def find_units(x: np.ndarray, y: np.ndarray, group: np.ndarray | None) -> Units:
     rows, copies = np.arange(len(x)), records(x, y)
     group = rows if group is None else group
     paired = np.isin(group[y], group[~y]).any()
-    together, record, gap, notes = [group], [group], {"p": 0, "q": 0}, []
+    together, record, gap = [group], [group], {"p": 0, "q": 0}
+    notes: list[str] = []
     for name, side in (("p", y), ("q", ~y)):
         # Paired rows follow their partners. Two sets of cuts would chain all rows into one unit.
         if len(np.unique(group[side])) < side.sum() or (paired and notes):
