@@ -99,8 +99,8 @@ class AdaptStrength(pl.Callback):
         start = trainer.global_step // _EVERY
         self._batches = [iter(replace(stream.on(trainer), start=start)) for stream in self.streams]
 
-    def on_train_batch_end(self, trainer: pl.Trainer, gan: Any, terms: Any, *_: Any) -> None:
-        if "loss_g" not in terms or trainer.global_step % _EVERY:
+    def on_train_batch_end(self, trainer: pl.Trainer, gan: Any, outputs: Any, *_: Any) -> None:
+        if "loss_g" not in outputs or trainer.global_step % _EVERY:
             return
         with evaluating(gan), seeded(derive(gan.seed, "adapt", trainer.global_step), gan.device):
             seen, unseen = (gan.discriminate(*next(each)) for each in self._batches)

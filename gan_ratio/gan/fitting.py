@@ -13,8 +13,8 @@ from gan_ratio.gan.rates import Rates, ends_epoch
 from gan_ratio.gan.turns import Turns
 
 if TYPE_CHECKING:
+    from gan_ratio.gan.base import BaseGAN
     from gan_ratio.gan.module import GAN
-    from gan_ratio.gan.pair import Pair
 
 
 class Fitting:
@@ -42,7 +42,7 @@ class Fitting:
 class TrainerSupport(pl.Callback):
     """A callback, so that a subclass may override the module's hooks without calling `super`."""
 
-    def __init__(self, gan: "Pair") -> None:
+    def __init__(self, gan: "BaseGAN") -> None:
         # The Trainer is about to refuse clipping and accumulation under manual optimisation. `GAN`
         # does both itself, so it passes for automatic until `setup`.
         gan.automatic_optimization = gan.trainer.state.fn == "fit"

@@ -56,13 +56,13 @@ class ImpliedReadings(pl.Callback):
         self._on_the_way: deque[tuple[Board, Transfer]] = deque()
 
     def on_train_batch_end(
-        self, trainer: pl.Trainer, module: pl.LightningModule, terms: Any, *_: Any
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any
     ) -> None:
-        if not terms:
+        if not outputs:
             return
-        self.window.append(terms)
-        self.latest |= terms
-        if "loss_g" not in terms:
+        self.window.append(outputs)
+        self.latest |= outputs
+        if "loss_g" not in outputs:
             return
         step, every = trainer.global_step, trainer.log_every_n_steps or 50  # type: ignore[attr-defined]
         if (

@@ -17,8 +17,10 @@ _PER_SAMPLE = {
     *(nn.Dropout, nn.Dropout2d, nn.LayerNorm),
 }
 # The autograd nodes that leave a probability a probability.
-_RESHAPES = ("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Mean")
-_RESHAPES += ("ToCopy", "Clone", "Permute", "Transpose", "Cat", "Stack", "Clamp", "Alias", "Split")
+_RESHAPES = (
+    *("View", "UnsafeView", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Split", "Mean"),
+    *("ToCopy", "Clone", "Permute", "Transpose", "Cat", "Stack", "Clamp", "Alias"),
+)
 
 
 def as_logits(output: Any, n: int) -> Logits:

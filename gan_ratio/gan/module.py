@@ -9,17 +9,17 @@ from torch import Tensor
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.modes import evaluating
 from gan_ratio.core.randomness import derive, seeded
+from gan_ratio.gan.base import BaseGAN
 from gan_ratio.gan.fitting import Fitting
 from gan_ratio.gan.implied import loss_tags, outputs_of
 from gan_ratio.gan.logits import over_patches, refuse_sigmoid
-from gan_ratio.gan.pair import Pair
 from gan_ratio.gan.penalties import gradient_penalties, natural_gamma
 from gan_ratio.gan.players import Losses
 from gan_ratio.gan.step import Step
 from gan_ratio.gan.turns import Turns, check_shapes
 
 
-class GAN(Pair):
+class GAN(BaseGAN):
     """Trains `generator(z) -> x` against `discriminator(x) -> logits`.
 
     One step of the Trainer is one generator update. Samples come from `averaged`. To change what

@@ -25,6 +25,7 @@ class Objective(ABC):
     relative = False
     lipschitz = False  # True if d needs a bounded slope: the WGAN penalty then replaces R1 and R2
     takes_logits = False  # True if a discriminator that ends in a sigmoid must be a mistake
+    clip: float | None = None  # the norm that the default optimisers clip gradients to
     _arguments: tuple[tuple, dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -132,6 +133,8 @@ class FDivergence(_LogRatio):
 
     def __init__(self, power: float) -> None:
         self.power = power
+        # Above 1 both terms grow without bound, and one burst would stall Adam for many steps.
+        self.clip = 0.1 if power > 1 else None
 
     def discriminator_loss(self, real: Tensor, fake: Tensor) -> Tensor:
         return _box_cox(fake, self.power).mean() - _box_cox(real, self.power - 1).mean()

@@ -17,12 +17,19 @@ def squared_gradients(d: list[Tensor], x: list[Tensor]) -> list[Tensor]:
     return [each.float().square().reshape(len(each), -1).sum(1) for each in gradients]
 
 
-def wgan_penalty(discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
-    """(|grad d| - 1)^2 between real and generated samples (Gulrajani et al. 2017)."""
+def wgan_penalty(
+    discriminate: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor, one_sided: bool = False
+) -> Tensor:
+    """(|grad d| - 1)^2 between real and generated samples (Gulrajani et al. 2017).
+
+    One-sided, it spares slopes below 1 (Petzka et al. 2018). Otherwise a slope cannot pass through
+    0 to change its sign, and in few dimensions the generator collapses.
+    """
     t = torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)
     between = (t * real + (1 - t) * fake).detach().requires_grad_()
     (squares,) = squared_gradients([discriminate(between)], [between])
-    return ((squares + 1e-12).sqrt() - 1).square().mean()
+    excess = (squares + 1e-12).sqrt() - 1
+    return (excess.relu() if one_sided else excess).square().mean()
 
 
 def r1_and_r2(step: Step) -> tuple[float, float]:
@@ -44,7 +51,8 @@ def gradient_penalties(step: Step) -> dict[str, Tensor]:
         for (name, weight, *_), each in zip(due, squares, strict=True):
             losses[name] = weight / 2 * each.mean()
     if gan.wgan_weight and step.training:
-        gap = wgan_penalty(lambda x: pooled(gan.logits(x, given)), real, fake)
+        one_sided = gan.recipe.gradient_penalty is None
+        gap = wgan_penalty(lambda x: pooled(gan.logits(x, given)), real, fake, one_sided)
         losses["gradient_penalty"] = gan.wgan_weight * gap
     return losses
 

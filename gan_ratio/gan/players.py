@@ -15,19 +15,19 @@ from gan_ratio.core.muon import Muon
 from gan_ratio.gan.step import Step
 
 if TYPE_CHECKING:
-    from gan_ratio.gan.pair import Pair
+    from gan_ratio.gan.base import BaseGAN
 
 Losses = dict[str, Tensor]
 
 
-def further_parameters(gan: "Pair") -> dict[str, nn.Parameter]:
+def further_parameters(gan: "BaseGAN") -> dict[str, nn.Parameter]:
     """Those of the model that are on neither network, such as a subclass's `self.head`."""
     networks = (gan.generator, gan.discriminator, gan.averaged)
     taken = {w for network in networks for w in network.parameters()}
     return {name: w for name, w in gan.named_parameters() if w not in taken}
 
 
-def default_optimizers(gan: "Pair") -> list[Optimizer]:
+def default_optimizers(gan: "BaseGAN") -> list[Optimizer]:
     """Frozen parameters are in them too, since they may be unfrozen later.
 
     Further parameters are in both, until `Players` has seen which loss reaches them.
@@ -66,7 +66,7 @@ def _scalar(name: str, loss: Any, device: torch.device) -> Tensor:
 class Players:
     """Steps each optimiser on the gradients of its own loss, for its own parameters alone."""
 
-    def __init__(self, gan: "Pair") -> None:
+    def __init__(self, gan: "BaseGAN") -> None:
         self.gan, self.trainer = gan, gan.trainer
         self.optimizers = self.trainer.optimizers
         if len(self.optimizers) != 2:
@@ -160,7 +160,8 @@ class Players:
         for w in own if trainer.world_size > 1 else ():
             if w.grad is not None and w not in self._synced:
                 w.grad = trainer.strategy.reduce(w.grad)
-        if limit := trainer.gradient_clip_val:
+        default = self.gan.objective.clip if self.gan.has_default_optimizers else None
+        if limit := default if trainer.gradient_clip_val is None else trainer.gradient_clip_val:
             by_value = trainer.gradient_clip_algorithm == "value"
             clip: Callable = nn.utils.clip_grad_value_ if by_value else nn.utils.clip_grad_norm_
             if moved := [w for w in own if w.grad is not None]:
@@ -179,7 +180,7 @@ def _warn_untrained(names: list[str], why: str) -> None:
         warnings.warn(f"Not trained: {listed} {why}, {advice}.", stacklevel=2)
 
 
-def widen_optimizer_states(gan: "Pair", checkpoint: dict[str, Any]) -> None:
+def widen_optimizer_states(gan: "BaseGAN", checkpoint: dict[str, Any]) -> None:
     """In format 1, the default optimisers held only the networks' trainable parameters."""
     further = list(further_parameters(gan).values())
     networks = (gan.generator, gan.discriminator)

@@ -12,7 +12,7 @@ from gan_ratio.core.errors import InputError
 from gan_ratio.gan.recipe import rate_factors
 
 if TYPE_CHECKING:
-    from gan_ratio.gan.pair import Pair
+    from gan_ratio.gan.base import BaseGAN
 
 
 def for_lightning(made: Any) -> tuple[list, list[dict[str, Any]]]:
@@ -26,7 +26,7 @@ def for_lightning(made: Any) -> tuple[list, list[dict[str, Any]]]:
         schedulers = [each.get("lr_scheduler") for each in entries]
     configs = []
     for each in filter(None, schedulers if isinstance(schedulers, list | tuple) else [schedulers]):
-        config = dict(each) if isinstance(each, Mapping) else {"scheduler": each}
+        config: dict[str, Any] = dict(each) if isinstance(each, Mapping) else {"scheduler": each}
         plateau = isinstance(config["scheduler"], ReduceLROnPlateau)
         if plateau and "monitor" in config:  # Lightning drops it under manual optimisation
             config["scheduler"].monitor = config.pop("monitor")
@@ -41,7 +41,7 @@ def ends_epoch(trainer: pl.Trainer, batch_idx: int) -> bool:
 class Rates:
     """An optimiser follows its schedulers if it has any, and otherwise the recipe's `schedule`."""
 
-    def __init__(self, gan: "Pair") -> None:
+    def __init__(self, gan: "BaseGAN") -> None:
         self.gan, self.trainer, recipe = gan, gan.trainer, gan.recipe
         self.configs = self.trainer.lr_scheduler_configs
         scheduled = [config.scheduler.optimizer for config in self.configs]

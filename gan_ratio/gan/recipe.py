@@ -35,7 +35,7 @@ class Recipe:
         8, "apply R1, R2 and path length at every so many updates, that much stronger", ge=1
     )
     gradient_penalty: float | None = option(
-        None, "weight of the WGAN penalty; 10 with the wasserstein objective, otherwise 0", ge=0
+        None, "weight of WGAN-GP; by default wasserstein has a one-sided one of 10", ge=0
     )
     reconstruction: float | None = option(
         None, "weight of the L1 distance from a sample to the real item of its condition", ge=0

@@ -73,6 +73,8 @@ def test_penalties_of_a_linear_critic():
     x, w = torch.randn(5, 2, requires_grad=True), torch.tensor([3.0, 4.0])
     assert squared_gradients([x @ w], [x])[0].tolist() == [25] * 5
     assert wgan_penalty(lambda x: x @ w, x, -x).item() == pytest.approx(16)
+    gentle = [wgan_penalty(lambda x: x @ w / 10, x, -x, side).item() for side in (False, True)]
+    assert gentle == pytest.approx([0.25, 0])
 
 
 def test_spectral_norm_is_one():

@@ -25,7 +25,7 @@ from gan_ratio.gan.terms import Term, built_in_terms
 from gan_ratio.gan.unpack import as_dtype, unpack
 
 
-class Pair(pl.LightningModule):
+class BaseGAN(pl.LightningModule):
     """Holds, samples and saves the networks. `GAN` adds the losses and the update."""
 
     class_counts: Tensor
@@ -160,7 +160,7 @@ class Pair(pl.LightningModule):
 
         With `given=True`, call `sample(c)` or `sample(given=c)`.
         """
-        if self.given and given is None and getattr(n, "ndim", 0):
+        if self.given and given is None and getattr(n, "ndim", 0) > 0:
             n, given = None, n
         given = labels if given is None else given
         if given is None:
