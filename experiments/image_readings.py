@@ -28,7 +28,7 @@ from changes import (
     through_jpeg,
 )
 from common import RESULTS, command, fresh, header, row
-from judges import cifar, dino_judge, emoji, fashion
+from judges import EMOJI, cifar, dino_judge, fashion, pictures
 from PIL import Image
 from scipy.stats import spearmanr
 
@@ -42,7 +42,7 @@ SETS = ("cifar", "fashion", "emoji")
 def split(name):
     """Images to train on, and images that no run sees."""
     if name == "emoji":
-        images = np.random.default_rng(0).permutation(emoji())
+        images = pictures(EMOJI)
         return images[360:], images[:360]
     if name == "fashion":
         return fashion()[0][..., None], fashion("t10k")[0][..., None]
