@@ -166,12 +166,14 @@ class Ending:
         if len(self.held_out) < 4:
             return None
         pictures, space = shows_pictures(self.encoding), self._space
-        # A sample for a training item's own condition would rightly lie near that item.
-        conditions = self.held_out if isinstance(self.training.given, Data) else self.training
-        fake, _ = self._fake(conditions.some(1000), min(self._rows // 2, 1000), "memorising")
         # That is every image of a run that has seen each often enough to learn it by heart.
         most = 25 * self._rows if pictures else 200_000
         sides = self.training.some(most), self.held_out.some(most // 4)
+        # The fewer the real items, the more samples can be matched with them.
+        n = min(self._rows * most // (2 * len(sides[0])), 2 * self._rows, 1000)
+        # A sample for a training item's own condition would rightly lie near that item.
+        conditions = self.held_out if isinstance(self.training.given, Data) else self.training
+        fake, _ = self._fake(conditions.some(n), n, "memorising")
         if not pictures:
             checks = [copying.in_numbers(self.encoding, fake, *sides)]
         else:

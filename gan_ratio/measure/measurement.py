@@ -41,7 +41,8 @@ class Measurement:
     def picture(self) -> np.ndarray:
         """uint8 pixels: a grid of images, or the samples with the ratio."""
         if self._in_strips:
-            return grid(self._strips(self._spread(self.real, 25)))
+            strips = self._strips(self._spread(self.real, 25))
+            return grid(np.pad(strips, ((0, 0), (0, 0), (2, 2), (0, 0)), constant_values=128))
         if shows_pictures(self.fake):
             return grid(self.fake.take(self._spread(self.fake, 64)))
         rows = [self._spread(side, 5000) for side in (self.real, self.fake)]

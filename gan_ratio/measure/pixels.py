@@ -19,16 +19,16 @@ _LUMA_CHROMA = [[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.0
 _LEVELS = [1, 2, 4, 8, 16, 32, 64, 96, 128, 160, 192, 224, 240, 248, 253, 255]
 
 
-def resized(x: Tensor, height: int, width: int) -> Tensor:
-    """Bilinear with antialiasing, as two products, which every device computes alike."""
-    rows, columns = _resizing(x.shape[2], height, x.device), _resizing(x.shape[3], width, x.device)
-    return rows.T @ (x @ columns)
+def resized(x: Tensor, height: int, width: int, mode: str = "bilinear") -> Tensor:
+    """With antialiasing, as two products, which every device computes alike."""
+    rows = _resizing(x.shape[2], height, mode, x.device)
+    return rows.T @ (x @ _resizing(x.shape[3], width, mode, x.device))
 
 
 @lru_cache(64)
-def _resizing(old: int, new: int, device: torch.device) -> Tensor:
+def _resizing(old: int, new: int, mode: str, device: torch.device) -> Tensor:
     identity = torch.eye(old)[None, None]
-    return F.interpolate(identity, (old, new), mode="bilinear", antialias=True)[0, 0].to(device)
+    return F.interpolate(identity, (old, new), mode=mode, antialias=mode != "area")[0, 0].to(device)
 
 
 @lru_cache(8)
@@ -127,9 +127,12 @@ def agreement(x: Tensor, given: Tensor) -> Tensor:
     """How closely each image follows the image that it was made from, place by place."""
     height, width = (min(a, b, 32) for a, b in zip(x.shape[2:], given.shape[2:], strict=True))
     channels = min(x.shape[1], given.shape[1], 3)
-    a, b = (resized(_planes(each)[:, :channels], height, width) for each in (x, given))
-    gap = (a - b).abs().mean(1, keepdim=True)
-    found = [resized((gap + 0.5).log(), 4, 4), (gap.square().mean((2, 3)) + 0.1).log()]
+    both, found = [_planes(each)[:, :channels] for each in (x, given)], []
+    for mode in ("bicubic", "area", "bilinear"):  # any of them may have made the smaller one
+        a, b = (resized(each, height, width, mode) for each in both)
+        gap = (a - b).abs().mean(1, keepdim=True)
+        found.append((gap.square().mean((2, 3)) + 0.1).log())
+    found.append(resized((gap + 0.5).log(), 4, 4))
     edges = [
         F.pad(each.diff(dim=3).abs(), (0, 1)) + F.pad(each.diff(dim=2).abs(), (0, 0, 0, 1))
         for each in (a, b)

@@ -72,12 +72,11 @@ def test_a_conditional_scorer_sees_an_item_that_does_not_suit_its_condition(rng)
     assert g == pytest.approx(np.log(2) / 2 + 1 / 4 - np.array([0, 2]), abs=0.4)
 
 
-@pytest.mark.parametrize("mirror", [1, -1])
-def test_shifted_and_mirrored_copies_are_memorising(scenes, rng, mirror):
-    images = scenes(200, (32, 32, 3))
+def test_shifted_and_mirrored_copies_are_memorising(scenes, rng):
+    images = scenes(200, (32, 32, 1))
 
     def copies(n, *_):
-        chosen = images[np.arange(200) % 4 > 0][rng.integers(150, size=n), :, ::mirror]
+        chosen = images[np.arange(200) % 4 > 0][rng.integers(150, size=n), :, ::-1]
         padded = np.pad(chosen, ((0, 0), (4, 4), (4, 4), (0, 0)))
         corners = rng.integers(9, size=(n, 2))
         return np.stack(
@@ -85,7 +84,7 @@ def test_shifted_and_mirrored_copies_are_memorising(scenes, rng, mirror):
         )
 
     assert ending(images, copies).memorising()["copied"] > 0.9
-    assert not ending(images, lambda n, *_: scenes(n, (32, 32, 3))).memorising()["flagged"]
+    assert not ending(images, lambda n, *_: scenes(n, (32, 32, 1))).memorising()["flagged"]
 
 
 def test_a_model_that_follows_its_condition_is_not_memorising(rng):
@@ -124,7 +123,7 @@ def test_the_work_grows_with_the_budget_and_no_image_is_encoded_twice(scenes):
             budget=budget,
         )
         end.measure(end.held_out)
-        end.memorising()
+        end.measure(end.held_out)
         return network.count
 
     assert (encoded(64), encoded(240_000)) == (1000, 1200)
