@@ -98,9 +98,9 @@ class Ending:
 
     def by_class(self, final: Items, names: Sequence[Any]) -> list[dict[str, Any]]:
         """A quick reading for each of the commonest classes. `final.given` holds their codes."""
+        final = final.some(self._rows)
         if not isinstance(final.given, Tensor):
             return []
-        final = final.some(self._rows)
         codes, found = final.given[final.numbers].numpy(), []
         for code in sorted(np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]):
             real = replace(final, rows=final.numbers[codes == code]).some(2000)

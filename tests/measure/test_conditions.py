@@ -13,7 +13,7 @@ def test_a_model_with_the_right_margin_that_ignores_its_condition(rng):
     p, q = c + rng.normal(size=3000), rng.normal(0, 2**0.5, 3000)
     result = compare(p, q, given=c, critic="gaussian")
     assert result.kl_forward.value == pytest.approx(np.log(2) / 2, abs=0.05)
-    g = result.fit.log_ratio(result.to_features([1, -1], [1, 1]))
+    g = result.log_ratio([1, -1], given=[1, 1])
     assert g == pytest.approx(np.log(2) / 2 + 1 / 4 - np.array([0, 2]), abs=0.25)
     assert (result.fit.fold[:3000] == result.fit.fold[3000:]).all()
     with pytest.raises(InputError, match="has a condition"):

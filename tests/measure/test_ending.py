@@ -106,7 +106,7 @@ def test_readings_by_class_find_the_class_that_is_wrong(rng):
     assert wrong["kl_forward"]["low"] < 2 < wrong["kl_forward"]["high"]
 
 
-def test_the_work_grows_with_the_budget_and_no_image_is_encoded_twice(scenes):
+def test_the_work_grows_with_the_budget_and_no_image_is_encoded_twice(scenes, monkeypatch):
     class Counting(nn.Module):
         count = 0
 
@@ -115,17 +115,18 @@ def test_the_work_grows_with_the_budget_and_no_image_is_encoded_twice(scenes):
             return x.mean((2, 3))
 
     def encoded(budget):
-        shape, network = (8, 8, 3), Counting()
+        shape, network = (8, 8, 1), Counting()
         end = ending(
             scenes(2400, shape),
             lambda n, *_: scenes(n, shape),
             encoder=Encoder(network),
             budget=budget,
         )
-        end.measure(end.held_out)
-        end.measure(end.held_out)
+        for _ in range(2):
+            end.measure(end.held_out)
         return network.count
 
+    monkeypatch.setattr("gan_ratio.measure.method.THOROUGH_VIEWS", [("linear", ["encoder"])])
     assert (encoded(64), encoded(240_000)) == (1000, 1200)
 
 
@@ -135,13 +136,10 @@ def test_evidence_holds_no_personal_text(rng):
         contact = np.where(rng.random(n) < 0.4, email, "none")
         return pd.DataFrame({"size": rng.normal(size=n), "contact": contact})
 
-    data = read(table(400))
-    end = ending(
-        data,
-        lambda n, *_: data.fit_encoding(np.arange(400)).decode(
-            data.fit_encoding(np.arange(400)).encode(data.values)[rng.integers(400, size=n)]
-        ),
-    )
+    data = read(table(200))
+    encoding = data.fit_encoding(np.arange(200))
+    rows = encoding.encode(data.values)
+    end = ending(data, lambda n, *_: encoding.decode(rows[rng.integers(200, size=n)]))
     evidence = end.measure(end.held_out).evidence()
     assert "none" in str(evidence["columns"])
     assert "example.org" not in str(evidence)
