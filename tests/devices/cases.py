@@ -53,6 +53,22 @@ class Traffic(TorchDispatchMode):
         return result
 
 
+def ordinary_steps(data, out, settings):
+    """The traffic of three steps, one of them with penalties, and of fetching their batches."""
+
+    class Count(pl.Callback):
+        def on_train_batch_start(self, trainer, *_):
+            if trainer.global_step == 1:
+                traffic.__enter__()
+            if trainer.global_step == 4:
+                traffic.__exit__(None, None, None)
+
+    traffic, brief = Traffic(), {"steps": 5, "lazy": 2, "monitor": False, "held_out": 0.05}
+    train(data, out, callbacks=[Count()], **SMALL | brief | settings)
+    assert traffic.work["addmm"] + traffic.work["convolution"]
+    return traffic
+
+
 @pytest.fixture(autouse=True)
 def _nothing_fails_quietly(caplog):
     simulated.FAULTS.clear()
@@ -125,6 +141,14 @@ def test_named_networks(network, tmp_path):
     assert run.sample(2, truncation=0.7).shape == (2, 16, 16, 3)
 
 
+def test_the_pull_and_its_network_wait_for_nothing(tmp_path, encoder, monkeypatch):
+    monkeypatch.setattr("gan_ratio.gan.pull._PIXELS", 0)
+    monkeypatch.setattr("gan_ratio.gan.pull._LEAST", 32)
+    pull = {"network": "painter", "pull": 1, "pull_after": 0, "pull_encoder": encoder}
+    settings = pull | {"label": np.arange(20) % 2, "latent_dim": 8}
+    assert not ordinary_steps(images(20, 16), tmp_path, settings).waits
+
+
 @pytest.mark.parametrize("kind", ["array", "image"])
 def test_a_run_of_format_1_moves_to_the_device_and_back(kind, tmp_path):
     kept = Path(__file__).parents[1] / "runs/format_1" / kind
@@ -137,19 +161,10 @@ def test_a_run_of_format_1_moves_to_the_device_and_back(kind, tmp_path):
 @pytest.mark.parametrize("resident", [True, False])
 @pytest.mark.parametrize("kind", ["array", "images", "images given images"])
 def test_an_ordinary_step_waits_for_nothing(kind, resident, tmp_path, monkeypatch):
-    class Count(pl.Callback):
-        def on_train_batch_start(self, trainer, *_):
-            if trainer.global_step == 1:
-                traffic.__enter__()
-            if trainer.global_step == 4:
-                traffic.__exit__(None, None, None)
-
     if not resident:
         monkeypatch.setattr("gan_ratio.gan.batches._room", lambda device: 0)
-    traffic, (data, settings) = Traffic(), KINDS[kind]()
-    settings |= SMALL | {"steps": 5, "lazy": 2, "monitor": False, "held_out": 0.05}
-    train(data, tmp_path, callbacks=[Count()], **settings)
-    assert traffic.work["addmm"] + traffic.work["convolution"]
+    data, settings = KINDS[kind]()
+    traffic = ordinary_steps(data, tmp_path, settings)
     # Only CUDA can queue a copy from the host.
     assert set(traffic.waits) <= (set() if resident or DEVICE == "cuda" else {"to the device"})
 
