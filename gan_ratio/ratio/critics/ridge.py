@@ -178,7 +178,8 @@ def _ridge(x: Tensor, y: Tensor) -> tuple[dict[str, Any], Tensor]:
     solved = vectors @ (inverse[:, best] * ((y if n < d else y @ x) @ vectors))
     weights = solved @ x if n < d else solved
     # A score that foretells nothing is left small, so that no slope can make much of it.
-    scale = 1 / max(float(left_out[:, best].std()), 0.05)
+    # One that foretells the wrong side has only found rows with a near copy on the other.
+    scale = float(left_out[:, best] @ y > 0) / max(float(left_out[:, best].std()), 0.05)
     found = {"weights": weights * scale, "offset": float(-mean @ weights * scale)}
     return found, left_out[:, best] * scale
 
