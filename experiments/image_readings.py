@@ -139,7 +139,9 @@ def sides(args):
 
 
 def in_features(probe, samples):
-    found = probe.read(lambda n: samples[:n]).in_features
+    """As a run reads them. This budget pays for 4,000 real images, at a quick reading's size."""
+    thorough = len(probe.held_out) > 500
+    found = probe.measure(lambda n: samples[:n], thorough, budget=1_600_000).comparison.in_features
     return [found[kl].value for kl in KLS]
 
 
@@ -147,7 +149,7 @@ def follow(args):
     header("images", "readings", "Spearman: forward", "reverse", "their mean")
     for name in args.sets:
         samples, judged = late(name, args.minutes)
-        probe = Probe(split(name)[1], batch_size=2000)
+        probe = Probe(split(name)[1][:500], batch_size=2000)
         forward, reverse = np.array([in_features(probe, each) for each in samples]).T
         curves = (forward, reverse, forward + reverse)
         row(name, len(samples), *(spearmanr(each, judged).statistic for each in curves))

@@ -179,6 +179,6 @@ class Ending:
         else:
             checks = [copying.in_pixels(space, fake, *sides)]
             if space.encoder and space.encoder.network and sum(map(len, sides)) <= 2 * self._rows:
-                checks.append(copying.in_features(space, fake, *sides))
+                checks.append(copying.in_features(space, fake[: self._rows], *sides))
         worst = max(checks, key=lambda check: (check.flagged, check.z))
         return asdict(worst) | {"flagged": worst.flagged}
