@@ -15,7 +15,7 @@ from PIL import Image
 
 from gan_ratio import GAN, frechet_distance, train
 
-# The centre and the spread of x at each c in [-2, 2]. No default was tuned on the last two.
+# The centre and the spread of x at each c in [-2, 2]. No default was tuned on the last.
 CURVES = {
     "wave": (lambda c: np.sin(2 * c) + 0.3 * c, lambda c: 0.3 + 0.1 * c),
     "bowl": (lambda c: c**2 + np.sin(4 * c), lambda c: 0.05 + 0.3 * np.abs(c)),

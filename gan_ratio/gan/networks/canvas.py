@@ -1,18 +1,15 @@
 """What the published networks share: a pyramid that fits any image, and resampling along it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gan_ratio.gan.networks.task import Task
-
-TAKES = "images, with classes or no condition"
-
-
-def plain_images(task: Task) -> bool:
-    return task.images and not task.given_shape
+from gan_ratio.gan.networks.task import Network, Pair, Task
 
 
 @dataclass(frozen=True)
@@ -58,6 +55,28 @@ class Canvas:
             for base, side in zip(self.base, self.shape[1:], strict=True)
         )
         return [columns // 2, columns - columns // 2, rows // 2, rows - rows // 2]
+
+
+def on_canvas(
+    generator: Callable[[Canvas, int, int, int], nn.Module],
+    discriminator: Callable[[Canvas, int, int], nn.Module],
+    defaults: Callable[[Task], dict[str, Any]],
+) -> Network:
+    """The registry's row for two classes, made from the canvas, [latent_dim,] width and classes."""
+
+    def build(task: Task, latent_dim: int, width: int) -> Pair:
+        canvas, layout = Canvas(task.shape), torch.channels_last
+        return (
+            generator(canvas, latent_dim, width, task.classes).to(memory_format=layout),
+            discriminator(canvas, width, task.classes).to(memory_format=layout),
+        )
+
+    return Network(
+        takes="images, with classes or no condition",
+        suits=lambda task: task.images and not task.given_shape,
+        defaults=defaults,
+        build=build,
+    )
 
 
 # Bilinear filters are repeated 2x2 means. As a depthwise convolution they would be slow under a

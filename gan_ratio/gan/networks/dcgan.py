@@ -8,12 +8,11 @@ import math
 from itertools import pairwise
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from gan_ratio.gan.networks.canvas import TAKES, Canvas, plain_images
+from gan_ratio.gan.networks.canvas import Canvas, on_canvas
 from gan_ratio.gan.networks.heads import BatchNorm2d, Discriminator, Generator, code_width
-from gan_ratio.gan.networks.task import Network, Pair, Task
+from gan_ratio.gan.networks.task import Task
 
 
 def _widths(canvas: Canvas, width: int) -> list[int]:
@@ -29,6 +28,11 @@ def _down(a: int, b: int) -> nn.Module:
     return nn.Conv2d(a, b, 5, 2, padding=2, bias=False)
 
 
+def _start_small(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+        nn.init.normal_(layer.weight, std=0.02)
+
+
 class DCGANGenerator(Generator):
     def __init__(self, canvas: Canvas, latent_dim: int, width: int, classes: int) -> None:
         widths = _widths(canvas, width)[::-1]
@@ -41,6 +45,7 @@ class DCGANGenerator(Generator):
             body.extend([_up(a, b), BatchNorm2d(b), nn.ReLU()])
         super().__init__(body, nn.Sequential(_up(width, canvas.shape[0]), nn.Tanh()), classes)
         self.canvas = canvas
+        self.apply(_start_small)
 
     def forward(self, z: Tensor, y: Tensor | None = None) -> Tensor:
         return self.canvas.crop(super().forward(z, y))
@@ -56,21 +61,10 @@ class DCGANDiscriminator(Discriminator):
             body.extend([_down(a, b), BatchNorm2d(b), nn.LeakyReLU(0.2)])
         super().__init__(body.append(nn.Flatten()), widths[-1] * math.prod(canvas.base), classes)
         self.canvas = canvas
+        self.apply(_start_small)
 
     def forward(self, x: Tensor, y: Tensor | None = None) -> Tensor:
         return super().forward(self.canvas.pad(x), y)
-
-
-def _build(task: Task, latent_dim: int, width: int) -> Pair:
-    canvas = Canvas(task.shape)
-    generator = DCGANGenerator(canvas, latent_dim, width, task.classes)
-    discriminator = DCGANDiscriminator(canvas, width, task.classes)
-    for network in (generator, discriminator):
-        for layer in network.modules():
-            if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
-                nn.init.normal_(layer.weight, std=0.02)
-        network.to(memory_format=torch.channels_last)
-    return generator, discriminator
 
 
 def _defaults(task: Task) -> dict[str, Any]:
@@ -91,4 +85,4 @@ def _defaults(task: Task) -> dict[str, Any]:
     }
 
 
-DCGAN = Network(takes=TAKES, suits=plain_images, defaults=_defaults, build=_build)
+DCGAN = on_canvas(DCGANGenerator, DCGANDiscriminator, _defaults)

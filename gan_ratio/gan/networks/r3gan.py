@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from gan_ratio.gan.networks.canvas import TAKES, Canvas, doubled, halved, plain_images
+from gan_ratio.gan.networks.canvas import Canvas, doubled, halved, on_canvas
 from gan_ratio.gan.networks.heads import full_precision
-from gan_ratio.gan.networks.task import Network, Pair, Task, default_augment
+from gan_ratio.gan.networks.task import Task, default_augment
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 _KNEE, _BLOCKS, _GROUP, _SLOPE = 32, 2, 16, 0.2
@@ -116,14 +116,6 @@ class R3GANDiscriminator(nn.Module):
             return (h if self.projection is None else h * self.projection(y)).sum(1)
 
 
-def _build(task: Task, latent_dim: int, width: int) -> Pair:
-    canvas, layout = Canvas(task.shape), torch.channels_last
-    return (
-        R3GANGenerator(canvas, latent_dim, width, task.classes).to(memory_format=layout),
-        R3GANDiscriminator(canvas, width, task.classes).to(memory_format=layout),
-    )
-
-
 def _defaults(task: Task) -> dict[str, Any]:
     side = Canvas(task.shape).side
     published = max(768 * _KNEE // max(side, _KNEE), 8)
@@ -146,4 +138,4 @@ def _defaults(task: Task) -> dict[str, Any]:
     }
 
 
-R3GAN = Network(takes=TAKES, suits=plain_images, defaults=_defaults, build=_build)
+R3GAN = on_canvas(R3GANGenerator, R3GANDiscriminator, _defaults)

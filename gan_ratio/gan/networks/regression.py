@@ -22,6 +22,7 @@ from gan_ratio.gan.networks.task import Network, Pair, Task
 
 _LEAST_SPREAD = 1e-3  # of the data's own
 _STEPS, _BATCH = 2500, 256
+_TIE = 0.005  # nats; within it the later weights win, since they have settled further
 _MOST_READ = 10**8  # numbers of the condition, which bounds the time that large images take
 
 
@@ -83,8 +84,8 @@ class Trend(nn.Module):
             optimizer.step()
             optimizer.zero_grad()
             schedule.step()
-            if step % 10 == 1 and (loss := unseen()) < least:
-                least, best = loss, deepcopy(self.state_dict())
+            if step % 10 == 1 and (loss := unseen()) < least + _TIE:
+                least, best = min(loss, least), deepcopy(self.state_dict())
         self.requires_grad_(False).load_state_dict(best)
 
 

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.parametrizations import spectral_norm
 
-from gan_ratio.gan.networks.canvas import TAKES, Canvas, plain_images
+from gan_ratio.gan.networks.canvas import Canvas, on_canvas
 from gan_ratio.gan.networks.heads import BatchNorm2d, full_precision
-from gan_ratio.gan.networks.task import Network, Pair, Task
+from gan_ratio.gan.networks.task import Task
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d, nn.Embedding)
 
@@ -136,14 +136,6 @@ class SNGANDiscriminator(nn.Module):
             return d if self.projection is None else d + (self.projection(y) * h).sum(1)
 
 
-def _build(task: Task, latent_dim: int, width: int) -> Pair:
-    canvas, layout = Canvas(task.shape), torch.channels_last
-    return (
-        SNGANGenerator(canvas, latent_dim, width, task.classes).to(memory_format=layout),
-        SNGANDiscriminator(canvas, width, task.classes).to(memory_format=layout),
-    )
-
-
 def _defaults(task: Task) -> dict[str, Any]:
     published = 128 if Canvas(task.shape).side <= 32 else 64
     return {
@@ -164,4 +156,4 @@ def _defaults(task: Task) -> dict[str, Any]:
     }
 
 
-SNGAN = Network(takes=TAKES, suits=plain_images, defaults=_defaults, build=_build)
+SNGAN = on_canvas(SNGANGenerator, SNGANDiscriminator, _defaults)

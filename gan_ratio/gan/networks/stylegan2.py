@@ -13,9 +13,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gan_ratio.gan.networks.canvas import TAKES, Canvas, blur, doubled, halved, plain_images
+from gan_ratio.gan.networks.canvas import Canvas, blur, doubled, halved, on_canvas
 from gan_ratio.gan.networks.heads import full_precision
-from gan_ratio.gan.networks.task import Network, Pair, Task
+from gan_ratio.gan.networks.task import Task
 
 _KNEE, _SMALL = 64, 32  # pixels a side
 
@@ -214,14 +214,6 @@ class StyleGAN2Discriminator(nn.Module):
             return h.sum(1)
 
 
-def _build(task: Task, latent_dim: int, width: int) -> Pair:
-    canvas, layout = Canvas(task.shape), torch.channels_last
-    return (
-        StyleGAN2Generator(canvas, latent_dim, width, task.classes).to(memory_format=layout),
-        StyleGAN2Discriminator(canvas, width, task.classes).to(memory_format=layout),
-    )
-
-
 def _defaults(task: Task) -> dict[str, Any]:
     side = Canvas(task.shape).side
     published = max(512 * _KNEE // max(side, _KNEE), 8)
@@ -247,4 +239,4 @@ def _defaults(task: Task) -> dict[str, Any]:
     }
 
 
-STYLEGAN2 = Network(takes=TAKES, suits=plain_images, defaults=_defaults, build=_build)
+STYLEGAN2 = on_canvas(StyleGAN2Generator, StyleGAN2Discriminator, _defaults)

@@ -122,7 +122,7 @@ def _defaults(task: Task) -> dict[str, Any]:
         "r1": gamma,
         "r2": gamma,
         "augment": default_augment(task) if aligned else 0.0,
-    } | ({"pull": 0.5 if small else 0.25, "pull_after": 1500} if pulled else {})
+    } | ({"pull": 0.5 if small else 0.25, "pull_after": 1000} if pulled else {})
 
 
 UNET = Network(
