@@ -1,7 +1,7 @@
 """Picture quality for the time spent, beside an earlier release or a well-known recipe.
 
 python experiments/quality.py cifar|emoji|fashion|FOLDER [--release CHECKOUT] [--minutes 3 20]
-    [--seeds 0 1 2] [--refine] [--grid FILE.png] [--flags="--encoder none"]
+    [--seeds 0 1 2] [--refine] [--grid FILE.png] [--together] [--reuse] [--flags="--pull 0"]
 python experiments/quality.py cifar|emoji|fashion|FOLDER --baseline dcgan|r3gan [--width 32]
 
 FOLDER holds PNGs of one size. Fashion-MNIST has its own judge, and the others have DINOv2.
@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ import judges
 import numpy as np
 import recipes
 import torch
-from common import fresh, header, row
+from common import RESULTS, fresh, header, row
 from PIL import Image, ImageDraw
 
 from gan_ratio import load
@@ -54,32 +55,43 @@ def benchmark(name):
     return Benchmark([folder], images, distance, distance(drawn))
 
 
-def command_in(checkout, *arguments):
+def command_in(checkout, *arguments, core=None):
     """Runs the command line of that checkout, whichever one is installed."""
     line = [sys.executable, "-m", "gan_ratio", *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
+    if core is not None:
+        line, environment["OMP_NUM_THREADS"] = ["taskset", "-c", str(core), *line], "1"
     subprocess.run(line, cwd=checkout, env=environment, stdout=subprocess.DEVNULL, check=True)
 
 
-def sample(checkout, run, data, *flags):
-    out = run.with_name(f"{run.name}{''.join(flags)}.npy")
-    arguments = ("-n", data.samples, "--seed", 0, "--out", out, "--overwrite")
-    command_in(checkout, "sample", run, *arguments, *flags)
-    return np.load(out)
-
-
-def trial(name, checkout, data, minutes, seed, args):
-    """Trains, prints a row, and returns the distance above real data's and the samples."""
-    run = fresh(f"quality-{Path(args.data).name}-{name}-{minutes:g}-{seed}").resolve()
+def trial(name, checkout, core, data, minutes, seed, args):
+    """Trains, and returns the run's folder with its samples: plain, and then any refined ones."""
     flags = shlex.split(args.flags) if checkout == HERE else []
-    budget = ("--minutes", minutes, "--seed", seed, "--quiet")
-    command_in(checkout, "train", *data.source, "--out", run, *budget, *flags)
-    samples = sample(checkout, run, data)
-    distance = data.distance(samples)
-    refined = data.distance(sample(checkout, run, data, "--refine")) if args.refine else ""
-    nearest = judges.nearest_distance(samples[:200], data.images)
-    row(name, minutes, seed, load(run).step, distance, refined, nearest)
-    return distance - data.floor, samples
+    cores = "all-cores" if core is None else "one-core"
+    label = f"quality-{Path(args.data).name}-{name}-{cores}-{minutes:g}-{seed}{''.join(flags)}"
+    run = (RESULTS / label if args.reuse else fresh(label)).resolve()
+    budget = ("--minutes", minutes, "--seed", seed, "--resume", "--quiet")
+    samples = []
+    for how in ([], ["--refine"])[: 1 + args.refine]:
+        out = run / f"samples{''.join(how)}.npy"
+        if not (how or out.exists()):
+            command_in(checkout, "train", *data.source, "--out", run, *budget, *flags, core=core)
+        if not out.exists():
+            drawn = ("-n", data.samples, "--seed", 0, "--out", out)
+            command_in(checkout, "sample", run, *drawn, *how, core=core)
+        samples.append(np.load(out))
+    return run, samples
+
+
+def trials(checkouts, data, minutes, seed, args):
+    """Each checkout's `trial`: in turn on all cores, or together on one each."""
+    cores = sorted(os.sched_getaffinity(0)) if args.together else [None] * len(checkouts)
+    with ThreadPoolExecutor(len(checkouts) if args.together else 1) as pool:
+        begun = {
+            name: pool.submit(trial, name, checkout, cores[i], data, minutes, seed, args)
+            for i, (name, checkout) in enumerate(checkouts.items())
+        }
+    return {name: each.result() for name, each in begun.items()}
 
 
 def side_by_side(samples, path):
@@ -103,10 +115,12 @@ def ours(data, args):
     for minutes in args.minutes:
         above, shown = {name: [] for name in checkouts}, {}
         for seed in args.seeds:
-            for name, checkout in checkouts.items():
-                excess, samples = trial(name, checkout, data, minutes, seed, args)
-                above[name].append(excess)
-                shown.setdefault(f"{name}, {minutes:g} min", samples)
+            for name, (run, drawn) in trials(checkouts, data, minutes, seed, args).items():
+                distance, refined, *_ = *map(data.distance, drawn), ""
+                nearest = judges.nearest_distance(drawn[0][:200], data.images)
+                row(name, minutes, seed, load(run).step, distance, refined, nearest)
+                above[name].append(distance - data.floor)
+                shown.setdefault(f"{name}, {minutes:g} min", drawn[0])
         if args.release:
             shares.append((minutes, np.mean(above["current"]) / np.mean(above["release"])))
     for minutes, share in shares:
@@ -136,6 +150,8 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--refine", action="store_true", help="judge refined samples too")
     parser.add_argument("--grid", type=Path, help="where to draw the first seed's samples")
+    parser.add_argument("--together", action="store_true", help="both at once, on one core each")
+    parser.add_argument("--reuse", action="store_true", help="keep the runs of earlier calls")
     parser.add_argument("--flags", default="", help="for this checkout's `train`")
     parser.add_argument("--baseline", choices=BASELINES)
     parser.add_argument("--width", type=int, default=32, help="of the baseline")

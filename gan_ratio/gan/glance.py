@@ -34,7 +34,7 @@ class Glance:
         stem = getattr(self.backbone.network, "conv1", None)
         if type(stem) is nn.Conv2d and (stem.kernel_size, stem.stride, stem.padding) == _STEM:
             self.backbone.network.conv1 = FoldedStem(stem)
-        self.backbone.requires_grad_(False).to(memory_format=torch.channels_last)
+        self.backbone.requires_grad_(False)
         self._place: tuple[torch.device, torch.dtype] | None = None
 
     def __call__(self, x: Tensor) -> list[Tensor]:
@@ -43,7 +43,9 @@ class Glance:
         dtype = torch.get_autocast_dtype(x.device.type) if mixed else torch.float32
         if self._place != (x.device, dtype):  # autocast would cast frozen weights at every call
             self._place = x.device, dtype
-            self.backbone.to(x.device).network.to(dtype)
+            # On a Mac, BatchNorm's gradient may be wrong for channels-last maps.
+            layout = torch.contiguous_format if x.is_mps else torch.channels_last
+            self.backbone.to(x.device).network.to(dtype, memory_format=layout)
         with torch.autocast(x.device.type, enabled=False):
             x = as_rgb(x.float().contiguous())
             seen = moved(x)

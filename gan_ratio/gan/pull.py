@@ -4,7 +4,6 @@ Only generated images pass the encoder during training, since the data is descri
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from typing import Any
 
 import torch
@@ -119,7 +118,8 @@ def _of_all_ranks(step: Step, x: Tensor) -> Tensor:
 
 def _endless(data: Iterable[Any]) -> Iterator[Any]:
     """A small data set is read several times, since the encoder sees it differently each time."""
-    for batches in map(iter, repeat(data)):
+    while True:
+        batches = iter(data)
         if (first := next(batches, None)) is None:
             raise InputError("FeaturePull's data ran out; give batches that can be read again")
         yield first
