@@ -16,7 +16,8 @@ from gan_ratio.core.randomness import seeded
 
 _WEIGHTS = "model.safetensors"
 _PATIENCE = 5  # seconds to wait for the hub's first answer
-_PLAIN_ORDER = ("mobilenet", "efficientnet")  # whose BatchNorms directly follow their convolutions
+# In these, each BatchNorm directly follows its convolution.
+_PLAIN_ORDER = ("mobilenet", "efficientnet", "resnet18")
 
 # Leaving out a classifier is what is asked of timm here, and it would warn of that.
 logging.getLogger("timm.models._builder").addFilter(
