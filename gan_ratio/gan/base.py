@@ -1,6 +1,7 @@
 """The two networks with their settings: all of a GAN but its update."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 
@@ -20,7 +21,7 @@ from gan_ratio.gan.penalties import add_spectral_norm
 from gan_ratio.gan.players import default_optimizers, widen_optimizer_states
 from gan_ratio.gan.rates import for_lightning
 from gan_ratio.gan.recipe import ADAM_SETTINGS, Recipe, RecipeKeywords
-from gan_ratio.gan.state import restore, state_of
+from gan_ratio.gan.state import left_to_caller, restore, state_of, without_code
 from gan_ratio.gan.terms import Term, built_in_terms
 from gan_ratio.gan.unpack import as_dtype, unpack
 
@@ -89,11 +90,12 @@ class BaseGAN(pl.LightningModule):
         self.claimed: list[str] = []  # further parameters that the discriminator's loss trains
         self.has_default_optimizers = False
         lipschitz, weight = self.objective.lipschitz, self.recipe.gradient_penalty
-        self.gamma = 0.0 if lipschitz else None  # the default R1 and R2, set by the first batch
+        self.default_r1_r2 = 0.0 if lipschitz else None  # None until the first batch sets it
         self.wgan_weight = 10.0 * lipschitz if weight is None else weight
         # Not `save_hyperparameters`, which would gather a subclass's arguments, networks and all.
         sizes = {"latent_dim": int(latent_dim), "classes": int(classes), "given": given}
         self.hparams.update(sizes, keys=self.batch_keys, **dataclasses.asdict(self.recipe))
+        self._not_passed = self.hparams.keys() - left_to_caller(self, inspect.currentframe())
         self._hparams_initial, self._log_hyperparams = self.hparams, True
 
     def _refuse_conflicts(self, terms: Mapping[str, Term]) -> None:
@@ -183,6 +185,18 @@ class BaseGAN(pl.LightningModule):
         self.has_default_optimizers = True
         return default_optimizers(self)
 
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Before each optimiser's step. Not `clip_gradients`, which refuses fused Adam in bf16."""
+        default = self.objective.clip if self.has_default_optimizers else None
+        if limit := default if gradient_clip_val is None else gradient_clip_val:
+            by_value = gradient_clip_algorithm == "value"
+            clip: Callable = nn.utils.clip_grad_value_ if by_value else nn.utils.clip_grad_norm_
+            weights = (w for group in optimizer.param_groups for w in group["params"])
+            if moved := [w for w in weights if w.grad is not None]:
+                clip(moved, limit)
+
     def configure_callbacks(self) -> list[pl.Callback]:
         """A subclass that adds callbacks must keep these."""
         return [TrainerSupport(self), ImpliedReadings(self.objective)]
@@ -196,18 +210,25 @@ class BaseGAN(pl.LightningModule):
     def get_extra_state(self) -> dict[str, Any]:
         return {
             "seed": self.seed,
-            "gamma": self.gamma,
+            "gamma": self.default_r1_r2,
             "d_updates": self.d_updates,
             "claimed": list(self.claimed),
             "objective": {self.recipe.objective: state_of(self.objective)},
         }
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.seed, self.gamma, self.d_updates = state["seed"], state["gamma"], state["d_updates"]
-        self.claimed = list(state.get("claimed", ()))
+        self.seed, self.d_updates = state["seed"], state["d_updates"]
+        self.default_r1_r2, self.claimed = state["gamma"], list(state.get("claimed", ()))
         if saved := state.get("objective", {}).get(self.recipe.objective):
             device = self._trainer.strategy.root_device if self._trainer else self.device
             restore(self.objective, saved, device)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """`load_from_checkpoint` passes these to the class, so those that it sets must stay out."""
+        saved = without_code({**self.hparams, "objective": self.recipe.objective})
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = {
+            name: value for name, value in saved.items() if name not in self._not_passed
+        }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         extra = checkpoint["state_dict"].get("_extra_state", {})

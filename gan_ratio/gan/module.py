@@ -68,8 +68,9 @@ class GAN(BaseGAN):
         """Returns logits and losses, with "loss_g" among them if the generator was updated."""
         if (fitting := self.fitting) is None:
             raise InputError("your configure_callbacks must include super().configure_callbacks()")
-        if self.gamma is None:
-            self.gamma = self.trainer.strategy.broadcast(natural_gamma(self.unpack(batch)[0]))
+        if self.default_r1_r2 is None:
+            gamma = natural_gamma(self.unpack(batch)[0])
+            self.default_r1_r2 = self.trainer.strategy.broadcast(gamma)
         if self.classes:
             self.count_classes(self.unpack(batch)[1])  # type: ignore[arg-type]
         if not (batches := fitting.gather(batch, batch_idx)):

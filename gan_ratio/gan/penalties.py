@@ -37,7 +37,8 @@ def r1_and_r2(step: Step) -> tuple[float, float]:
     gan, recipe = step.gan, step.gan.recipe
     if (gan.d_updates - 1) % recipe.lazy or not step.training:
         return 0.0, 0.0
-    r1, r2 = ((gan.gamma or 0.0) if each is None else each for each in (recipe.r1, recipe.r2))
+    default = gan.default_r1_r2 or 0.0
+    r1, r2 = (default if each is None else each for each in (recipe.r1, recipe.r2))
     return recipe.lazy * r1, recipe.lazy * r2
 
 

@@ -79,10 +79,7 @@ class Players:
         self._synced = {w for w in gan.parameters() if w.requires_grad}
         self._sort()
         owned = {*self._own[0], *self._own[1]}
-        _warn_untrained(
-            [name for name, w in gan.named_parameters() if w.requires_grad and w not in owned],
-            "are in neither optimiser; add them to one",
-        )
+        self._warn_of_all_but(owned, "are in neither optimiser; add them to one")
 
     def _sort(self) -> None:
         self._groups = [len(each.param_groups) for each in self.optimizers]
@@ -109,7 +106,7 @@ class Players:
             found = self._backward(losses, steps, 1)
             reached = [name for name, w in self._open.items() if w.grad is not None]
             # Not through Lightning's wrapper, so that `global_step` counts generator updates alone.
-            self.trainer.strategy.optimizer_step(self.optimizers[1], _nothing, self.gan)
+            self.trainer.strategy.optimizer_step(self.optimizers[1], lambda: None, self.gan)
         torch.clear_autocast_cache()  # it holds casts of the weights before the update
         if reached:
             self.gan.claimed += reached
@@ -123,11 +120,18 @@ class Players:
         return found
 
     def warn_of_unreached(self) -> None:
-        stepped = self.optimizers[0].state
-        _warn_untrained(
-            [name for name, w in self._open.items() if w.requires_grad and not stepped.get(w)],
-            "were reached by neither loss; use them in a term",
-        )
+        """Adam has state for each parameter that it has stepped."""
+        if not self.gan.has_default_optimizers:
+            return
+        stepped = {w for each in self.optimizers for w, state in each.state.items() if state}
+        self._warn_of_all_but(stepped, "got no gradient; use each in its own network's losses")
+
+    def _warn_of_all_but(self, trained: set[Tensor], why: str) -> None:
+        names = [n for n, w in self.gan.named_parameters() if w.requires_grad and w not in trained]
+        if names:
+            listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
+            advice = "or freeze them with requires_grad_(False)"
+            warnings.warn(f"Not trained: {listed} {why}, {advice}.", stacklevel=2)
 
     @contextmanager
     def _turn(self, player: int) -> Iterator[None]:
@@ -160,24 +164,10 @@ class Players:
         for w in own if trainer.world_size > 1 else ():
             if w.grad is not None and w not in self._synced:
                 w.grad = trainer.strategy.reduce(w.grad)
-        default = self.gan.objective.clip if self.gan.has_default_optimizers else None
-        if limit := default if trainer.gradient_clip_val is None else trainer.gradient_clip_val:
-            by_value = trainer.gradient_clip_algorithm == "value"
-            clip: Callable = nn.utils.clip_grad_value_ if by_value else nn.utils.clip_grad_norm_
-            if moved := [w for w in own if w.grad is not None]:
-                clip(moved, limit)
+        self.gan.configure_gradient_clipping(
+            self.optimizers[player], trainer.gradient_clip_val, trainer.gradient_clip_algorithm
+        )
         return means
-
-
-def _nothing() -> None:
-    pass
-
-
-def _warn_untrained(names: list[str], why: str) -> None:
-    if names:
-        listed = ", ".join(names[:4]) + (f" and {len(names) - 4} more" if names[4:] else "")
-        advice = "or freeze them with requires_grad_(False)"
-        warnings.warn(f"Not trained: {listed} {why}, {advice}.", stacklevel=2)
 
 
 def widen_optimizer_states(gan: "BaseGAN", checkpoint: dict[str, Any]) -> None:

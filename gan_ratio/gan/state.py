@@ -1,15 +1,31 @@
-"""The state of an objective that is a plain object, as primitives and tensors."""
+"""What a checkpoint holds beside weights: the model's arguments, and an objective's state."""
 
+import inspect
 from collections import deque
 from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning.utilities import move_data_to_device
+from pytorch_lightning.utilities.parsing import collect_init_args
 from torch import Tensor, nn
 
 _OF_ANY_MODULE = {*vars(nn.Module()), "_arguments"}
 _CODE = object()  # stands for what no checkpoint can hold
+
+
+def left_to_caller(model: Any, frame: Any) -> set[str]:
+    """The arguments of the `__init__` in `frame` that no subclass may have set by itself."""
+    calls = collect_init_args(frame, [], classes=(type(model),))
+    if len(calls) == 1:
+        return set(model.hparams)
+    by_position = inspect.getfullargspec(type(model).__init__).varargs
+    return {*calls[-1], *(["latent_dim"] if by_position else [])}
+
+
+def without_code(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A subclass's `save_hyperparameters` gathers networks too, which no safe load would accept."""
+    return {k: v for k, v in arguments.items() if not callable(v) and k != "terms"}
 
 
 def state_of(objective: Any) -> dict[str, Any]:

@@ -101,6 +101,18 @@ def test_both_networks_are_clipped(trainer, make, algorithm, order):
         assert (new - old).norm(order).item() == pytest.approx(0.01, rel=1e-3)
 
 
+def test_a_subclass_can_clip_one_network_alone(trainer, make):
+    class Mine(GAN):
+        def configure_gradient_clipping(self, optimizer, *_):
+            if optimizer is self.trainer.optimizers[1]:
+                self.clip_gradients(optimizer, 1e-4)
+
+    before, gan = weights(make()), make(Mine, optimizers=sgd)
+    trainer(1).fit(gan, LOADER)
+    moves = [(new - old).abs().max() for old, new in zip(before, weights(gan), strict=True)]
+    assert max(moves[:4]) > 1e-2 > 1e-4 > max(moves[4:8]) > 0
+
+
 def test_accumulated_batches_make_the_update_of_one_large_batch(trainer, make):
     def fit(size):
         z = iter(torch.randn(128, 4, generator=torch.Generator().manual_seed(0)).split(size))
@@ -188,7 +200,7 @@ def test_a_checkpoint_whose_optimisers_left_out_frozen_layers_resumes(trainer, m
 
 def test_an_instance_is_its_name(make):
     named, given = make(objective="wasserstein"), make(objective=Wasserstein())
-    assert (given.recipe, given.gamma, given.wgan_weight) == (named.recipe, 0, 10)
+    assert (given.recipe, given.default_r1_r2, given.wgan_weight) == (named.recipe, 0, 10)
     kinds = [Hinge(), FDivergence(1.0), FDivergence(0.3), Drifting(), Drifting(rate=2), Learning()]
     assert [describe(copy.deepcopy(each)) for each in kinds] == [
         *("hinge", "forward_kl", "FDivergence(power=0.3)"),
@@ -209,6 +221,33 @@ def test_load_from_checkpoint_restores_the_recipe(trainer, make, mlp, tmp_path, 
     loaded = GAN.load_from_checkpoint(path, **code)
     assert (loaded.recipe, type(loaded.objective)) == (gan.recipe, type(gan.objective))
     torch.testing.assert_close(weights(loaded), weights(gan))
+
+
+def test_a_subclass_with_its_own_signature_loads(trainer, mlp, tmp_path):
+    class Fixes(GAN):
+        def __init__(self, **keywords):
+            super().__init__(mlp(4, 2), mlp(2, 1), 4, objective="hinge", **keywords)
+
+    class Passes(GAN):
+        def __init__(self, *arguments, **keywords):
+            super().__init__(*arguments, **keywords)
+
+    class Saves(GAN):
+        def __init__(self, g, d, latent_dim, weight=1, **keywords):
+            super().__init__(g, d, latent_dim, **keywords)
+            self.save_hyperparameters()
+
+    g, d, own = mlp(4, 2), mlp(2, 1), {"objective": Hinge(), "d_steps": 2}
+    for gan, code in [
+        (Fixes(d_steps=2), {}),
+        (Passes(g, d, 4, **own), {"generator": g, "discriminator": d}),
+        (Saves(g, d, 4, weight=3, augment=nn.Identity(), **own), {"g": g, "d": d}),
+    ]:
+        (fitter := trainer(1)).fit(gan, LOADER)
+        fitter.save_checkpoint(path := tmp_path / "last.ckpt", weights_only=True)
+        loaded = type(gan).load_from_checkpoint(path, weights_only=True, **code)
+        assert (loaded.recipe, loaded.latent_dim) == (gan.recipe, 4)
+    assert loaded.hparams.weight == 3
 
 
 def test_a_logger_gets_the_settings_and_every_curve_on_one_axis(trainer, make, tmp_path):

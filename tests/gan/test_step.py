@@ -97,7 +97,8 @@ class Headed(GAN):
 def test_a_further_module_is_the_discriminators_if_its_loss_reaches_it(trainer, mlp):
     gan = Headed(mlp(4, 2), mlp(2, 1), lr_g=0.1, lr_d=0.01)
     gan.unused = scalar()
-    with pytest.warns(UserWarning, match="Not trained: unused.w were reached by neither"):
+    gan.discriminator[0].head = scalar()  # as if only the generator's loss used it
+    with pytest.warns(UserWarning, match="discriminator.0.head.w, unused.w got no gradient"):
         trainer(3).fit(gan, LOADER)
     assert [gan.helper.w.item(), gan.judge.w.item()] == pytest.approx([0.3, -0.03])
     assert all(w.grad is None for w in gan.parameters())
