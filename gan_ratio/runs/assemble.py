@@ -9,7 +9,6 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import derive, seeded
 from gan_ratio.gan.augment import AdaptStrength, Augment
 from gan_ratio.gan.batches import Batches
@@ -21,7 +20,7 @@ from gan_ratio.runs.defaults import with_defaults
 from gan_ratio.runs.finetune import take_weights
 from gan_ratio.runs.folder import load_checkpoint
 from gan_ratio.runs.inputs import Inputs, Source
-from gan_ratio.runs.pieces import Pieces
+from gan_ratio.runs.pieces import Pieces, make_model
 from gan_ratio.runs.pulling import pull_terms, with_pull
 from gan_ratio.runs.record import Record
 from gan_ratio.runs.settings import Settings
@@ -122,8 +121,6 @@ def _model(record: Record, own: Pieces, augment: Augment | None, batches: Batche
     """A new run gives its `batches`, since some built-in generators start near the data."""
     settings, pieces = record.settings, dict(own)
     model = pieces.pop("model", GAN)
-    if not (isinstance(model, type) and issubclass(model, GAN)):
-        raise InputError(f"model must be a subclass of GAN, the class itself, not {model!r}")
     if not {"generator", "discriminator"} <= pieces.keys():
         ours: dict[str, Any] = record.networks()
         if batches and hasattr(ours["generator"], "start_from"):
@@ -132,16 +129,12 @@ def _model(record: Record, own: Pieces, augment: Augment | None, batches: Batche
             with seeded(derive(settings.seed, "start")):
                 ours["generator"].start_from(*batches.take(rows))
         pieces = ours | pieces
-    generator, discriminator = pieces.pop("generator"), pieces.pop("discriminator")
-    arguments = vars(settings.part(Recipe)) | pieces | dict(settings.model_args or {})
+    keywords = vars(settings.part(Recipe)) | {
+        "latent_dim": settings.latent_dim or 0,
+        "classes": record.task.classes,
+        "given": record.given_encoding is not None,
+        "augment": augment,
+        "seed": settings.seed,
+    }
     with seeded(settings.seed):  # a subclass, or spectral normalisation, may draw weights
-        return model(
-            generator,
-            discriminator,
-            latent_dim=settings.latent_dim or 0,
-            classes=record.task.classes,
-            given=record.given_encoding is not None,
-            augment=augment,
-            seed=settings.seed,
-            **arguments,
-        )
+        return make_model(model, keywords | pieces, settings.model_args or {})

@@ -8,6 +8,7 @@ import torch
 
 from gan_ratio.core.devices import has_bf16
 from gan_ratio.core.errors import InputError
+from gan_ratio.gan.module import GAN
 from gan_ratio.gan.networks.registry import default_network, network_named
 from gan_ratio.gan.networks.task import Task
 from gan_ratio.gan.objectives import objective_named
@@ -33,15 +34,15 @@ def with_defaults(
     row = network_named(network, task).defaults(task)
     if "generator" in own:  # what suits ours may not suit it
         row |= {"lr_g": 1e-3, "lr_d": 1e-3, "settle_after": 5000}
-    if "optimizers" in own:
-        row = {
-            k: v for k, v in row.items() if k not in (*ADAM_SETTINGS, "settle_after", "schedule")
-        }
+    configure = getattr(own.get("model", GAN), "configure_optimizers", None)
+    unused = ADAM_SETTINGS if "optimizers" in own else ()
+    if unused or configure is not GAN.configure_optimizers:  # which may bring schedulers
+        row = {k: v for k, v in row.items() if k not in (*unused, "settle_after", "schedule")}
     name = settings.objective if "objective" in asked else row.get("objective", settings.objective)
     lipschitz = (own.get("objective") or objective_named(name)).lipschitz
     gamma = natural_gamma(batch, task.rows)
     # For small layers the casts cost more than bf16 saves, and a user's code may not expect it.
-    ours = not own.keys() & {"generator", "discriminator", "model"}
+    ours = not own.keys() & {"generator", "discriminator"}
     chosen: dict[str, Any] = {
         "network": network,
         "r1": gamma,

@@ -15,11 +15,13 @@ from torch import nn
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import derive, seeded
+from gan_ratio.gan.module import GAN
 from gan_ratio.gan.objectives import Objective
 from gan_ratio.runs.settings import Settings
 
 Pieces = dict[str, Any]  # by the names that `train` takes them under
 _KINDS = {"generator": nn.Module, "discriminator": nn.Module, "objective": Objective}
+_RECORDED = ("generator", "discriminator", "latent_dim", "latents")  # beside the recipe
 
 
 def is_path(name: Any) -> bool:
@@ -53,6 +55,34 @@ def missing(name: str, settings: Settings) -> InputError:
         f"the run was trained with your own {name}, and its folder holds no code; "
         f"give it again with {flag}{name}=..."
     )
+
+
+def make_model(model: Any, keywords: dict[str, Any], arguments: Mapping[str, Any]) -> GAN:
+    """A run records and samples by `keywords`, so a subclass may not put others in their place."""
+    if not (isinstance(model, type) and issubclass(model, GAN)):
+        raise InputError(
+            f"model must be a subclass of GAN, not {model!r}; give its keywords as model_args"
+        )
+    networks = [keywords[name] for name in ("generator", "discriminator")]
+    rest = {k: v for k, v in keywords.items() if k not in ("generator", "discriminator")}
+    try:
+        inspect.signature(model).bind(*networks, **rest, **arguments)
+    except TypeError as error:
+        raise InputError(
+            f"cannot make {model.__name__}: {error}; its __init__ must take the two networks and "
+            "**keywords and pass them on, and model_args gives its own"
+        ) from None
+    gan = model(*networks, **rest, **arguments)
+    made = vars(gan.recipe) | {name: getattr(gan, name) for name in _RECORDED}
+    if not isinstance(keywords["objective"], str):
+        made["objective"] = gan.objective
+    changed = [name for name, value in made.items() if value != keywords.get(name)]
+    if changed := changed + ["latents"] * (model.draw_latents is not GAN.draw_latents):
+        raise InputError(
+            f"{model.__name__} sets {changed[0]} itself, which the run could not record; "
+            f"pass {changed[0]}= to train instead"
+        )
+    return gan
 
 
 def _resolve(name: str, path: Any) -> Any:

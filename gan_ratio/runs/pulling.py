@@ -31,7 +31,7 @@ def with_pull(
         raise InputError("the pull is for images, and this data is not; leave out its settings")
     if asked and given.pull_encoder == "none":
         raise InputError("the pull needs an encoder; leave out pull_encoder=none, or give pull=0")
-    ours = not own.keys() & {"generator", "discriminator", "model"}
+    ours = not own.keys() & {"generator", "discriminator"}
     refused = given.pull == 0 or "none" in (given.pull_encoder, given.encoder, DEFAULT)
     if asked or (task.images and ours and not refused):
         chosen = with_defaults(replace(task, pulled=True))

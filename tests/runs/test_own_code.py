@@ -56,6 +56,16 @@ def test_a_subclass_trains_its_own_module_and_resumes_exactly(tmp_path, blobs, e
     assert load(tmp_path / "whole").sample(3).shape == (3, 2)
 
 
+@pytest.mark.parametrize("own", [{"objective": "hinge"}, {"latents": lambda n: torch.rand(n, 4)}])
+def test_a_subclass_cannot_change_what_the_run_records(tmp_path, blobs, own):
+    class Fixed(GAN):
+        def __init__(self, *networks, **keywords):
+            super().__init__(*networks, **keywords | own)
+
+    with pytest.raises(InputError, match=f"pass {next(iter(own))}= to train"):
+        train(blobs[:200], tmp_path / "run", model=Fixed, **TINY)
+
+
 def test_an_objective_as_an_object_is_the_same_as_by_name(tmp_path, blobs):
     runs = [
         train(blobs[:200], tmp_path / str(i), objective=objective, steps=2, **TINY)
