@@ -38,12 +38,17 @@ def output(out: str | os.PathLike, overwrite: bool, inputs: Iterable[Any] = ()) 
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write, which takes `path`'s place in one move if all goes well."""
     # Beside the target, since a move across file systems is a copy.
-    with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
-        draft = Path(scratch) / path.name
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            path.rmdir()
-        os.replace(draft, path)
+    try:
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=path.parent) as scratch:
+            draft = Path(scratch) / path.name
+            yield draft
+            if draft.is_dir() and path.is_dir():
+                path.rmdir()
+            os.replace(draft, path)
+    except OSError as error:
+        if error.errno:  # it would name the draft, or no file at all
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
 
 
 def write(path: Path, content: bytes) -> None:

@@ -93,7 +93,7 @@ def interruptible(out: Path) -> Iterator[None]:
     except OSError as error:
         raise TrainingError(
             f"cannot write to {out}: {error.strerror or error}. Any checkpoint there is whole; "
-            "make room or allow writing, then use --resume"
+            "make room or allow writing, then run the command again, with --resume if it had saved"
         ) from error
     finally:
         interrupts.pending.clear()

@@ -23,6 +23,7 @@ from gan_ratio.runs import explore, export, folder, pictures, scoring
 from gan_ratio.runs.refining import Refining
 from gan_ratio.runs.sampler import Batch, Given, rows_of
 from gan_ratio.runs.saved import Saved
+from gan_ratio.runs.settings import DATA_PATHS
 
 
 def load(
@@ -250,7 +251,8 @@ class Run(Saved):
 
     def output(self, out: str | os.PathLike, overwrite: bool, inputs: Sequence[Any] = ()) -> Path:
         """A path that is safe to write: no input, no file of a run, and none replaced unasked."""
-        return folder.output(out, overwrite, [self.path, self.record.source, *inputs])
+        read = [self.record.source, *(getattr(self.settings, name) for name in DATA_PATHS)]
+        return folder.output(out, overwrite, [self.path, *read, *inputs])
 
     def _request(
         self, n: int | None, seed: int | None, label: Any, given: Any, z: Tensor | None

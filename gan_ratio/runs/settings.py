@@ -17,6 +17,7 @@ FREE = (
     *("device", "precision", "compile", "cuda_graphs", "patience"),
     *("checkpoint_seconds", "snapshots", "snapshot_every"),
 )
+DATA_PATHS = ("given", "label", "group", "held_out", "held_out_given", "held_out_label", "encoder")
 # Data and code are known by what they hold, so the paths to them may change too.
 _PATHS = ("given", "held_out_given", "held_out_label")
 

@@ -30,12 +30,11 @@ from gan_ratio.runs.keywords import TrainKeywords
 from gan_ratio.runs.pieces import Pieces
 from gan_ratio.runs.record import Record
 from gan_ratio.runs.run import Run, load
-from gan_ratio.runs.settings import Settings, resumed
+from gan_ratio.runs.settings import DATA_PATHS, Settings, resumed
 from gan_ratio.runs.supervision import Clock, Progress
 from gan_ratio.runs.watch import Watch
 
 _PIECES = ("generator", "discriminator", "model", "objective")  # objects, or text
-_DATA = ("given", "label", "held_out", "held_out_given", "held_out_label", "encoder")  # likewise
 
 
 @documented(Settings)
@@ -73,11 +72,13 @@ def train(
     own = _objects(keywords, _PIECES) | _given(
         latents=latents, optimizers=optimizers, generator_penalty=generator_penalty, terms=terms
     )
-    objects = _objects(keywords, _DATA) | _given(groups=groups)
+    objects = _objects(keywords, DATA_PATHS) | _given(groups=groups)
+    if "group" in objects:
+        raise InputError("group names a column or a file; give an array as groups=")
     asked, out = gather(config, keywords), Path(out).expanduser()
     asked = {name: value for name, value in asked.items() if name not in own | objects}
     if hardware.rank() == 0:
-        paths = [data, None if resume else config, *map(asked.get, (*_DATA, "init_from"))]
+        paths = [data, None if resume else config, *map(asked.get, (*DATA_PATHS, "init_from"))]
         folder.check_can_train(out, paths, resume, overwrite)
     advice = "lower --batch-size, --width or --size. Any checkpoint in the folder is whole"
     with console.forgiving(), memory_advice(advice):
@@ -111,6 +112,9 @@ def _train(
         if loud:
             print(text, flush=True)
 
+    if leader and (out / folder.INCOMING).exists():
+        with folder.claimed(out):  # which settles a replacement that was cut short
+            pass
     stamp = folder.stamp(out)
     saved = load(out, device="cpu") if resume and stamp else None
     chosen, own = _settings(asked, own, saved)
