@@ -126,9 +126,11 @@ class BaseGAN(pl.LightningModule):
     def unpack(self, batch: Any) -> tuple[Tensor, Tensor | None]:
         """The data in a batch, and its condition or class codes if the model takes any."""
         real, given = unpack(batch, bool(self.given or self.classes), self.batch_keys)
-        if given is not None:
-            given = given.long().reshape(-1) if self.classes else as_dtype(given, self.generator)
+        given = None if given is None else self._as_condition(given)
         return as_dtype(real, self.discriminator), given
+
+    def _as_condition(self, given: Tensor) -> Tensor:
+        return given.long().reshape(-1) if self.classes else as_dtype(given, self.generator)
 
     def logits(self, x: Tensor, given: Tensor | None = None) -> Logits:
         """The discriminator's output, checked and in float32."""
@@ -160,19 +162,20 @@ class BaseGAN(pl.LightningModule):
     def sample(self, n: Any = None, labels: Tensor | None = None, *, given: Any = None) -> Tensor:
         """n samples from the averaged generator, or one for each item of a condition.
 
-        With `given=True`, call `sample(c)` or `sample(given=c)`.
+        With a condition or class codes c, call `sample(c)` or `sample(given=c)`.
         """
-        if self.given and given is None and getattr(n, "ndim", 0) > 0:
-            n, given = None, n
+        conditional = self.given or self.classes
         given = labels if given is None else given
+        if conditional and given is None and getattr(n, "ndim", 0) > 0:
+            n, given = None, n
         if given is None:
             if self.given or n is None:
                 raise InputError("call sample(n), or sample(given=c) if the model has a condition")
             z = self.draw_latents(n)
             return self(z, self.draw_labels(n)) if self.classes else self(z)
-        if not (self.given or self.classes):
+        if not conditional:
             raise InputError("this model takes no condition or labels; call sample(n)")
-        given = as_dtype(torch.as_tensor(given), self.generator).to(self.device)
+        given = self._as_condition(torch.as_tensor(given)).to(self.device)
         if n not in (None, len(given)):
             raise InputError(f"{n} samples were asked for {len(given)} conditions; leave n out")
         return self(self.draw_latents(len(given)), given)

@@ -104,10 +104,14 @@ class GAN(BaseGAN):
 
     def check(self, real: Tensor, *given: Tensor) -> None:
         """Raise now what the first step would, and change nothing."""
-        with seeded(0), evaluating(self):
-            check_shapes(self.generator(self.draw_latents(len(real)), *given), real)
-            with torch.enable_grad():
-                d = self.logits(real.detach().requires_grad_(), *given[:1])
+        try:
+            with seeded(0), evaluating(self):
+                check_shapes(self.generator(self.draw_latents(len(real)), *given), real)
+                with torch.enable_grad():
+                    d = self.logits(real.detach().requires_grad_(), *given[:1])
+        except TypeError as error:
+            calls = "g(z, c) and d(x, c), with the condition c" if given else "g(z) and d(x)"
+            raise InputError(f"{error}; the networks are called as {calls}") from error
         if self.objective.takes_logits:
             refuse_sigmoid(d)
 

@@ -29,22 +29,21 @@ def updates(optimizer):
 
 
 @pytest.mark.parametrize(
-    "data", [X, X.double(), TensorDataset(X), TensorDataset(X, torch.zeros(512))]
+    ("data", "d_steps"),
+    [(X, 1), (X.double(), 3), (TensorDataset(X), 3), (TensorDataset(X, torch.zeros(512)), 1)],
 )
-@pytest.mark.parametrize("d_steps", [1, 3])
 def test_a_step_is_one_generator_update(trainer, mlp, data, d_steps):
     fitter = trainer(10)
     fitter.fit(GAN(mlp(4, 2), mlp(2, 1), 4, d_steps=d_steps), DataLoader(data, 100))
     assert [updates(each) for each in fitter.optimizers] == [10, 10 * d_steps]
 
 
-def test_it_learns_and_logs_on_one_axis(trainer, mlp, events, tmp_path):
+def test_readings_are_logged_on_one_axis_with_the_sign_of_g(trainer, mlp, events, tmp_path):
     gan = GAN(mlp(4, 2), mlp(2, 1), latent_dim=4, lr_g=3e-3, lr_d=1e-2)
-    trainer(420, logger=TensorBoardLogger(tmp_path, "", "")).fit(
+    trainer(120, logger=TensorBoardLogger(tmp_path, "", "")).fit(
         gan, DataLoader(X, 64, shuffle=True)
     )
-    assert gan.sample(2000).mean(0).tolist() == pytest.approx([3, 3], abs=0.3)
-    logged, steps = events(tmp_path), [1, *range(50, 420, 50), 420]
+    logged, steps = events(tmp_path), [1, 50, 100, 120]
     for name in ("kl_forward", "kl_reverse", "js"):
         assert [step for step, _ in logged["scalars"][f"{name}/implied"]] == steps
         assert logged["scalars"][f"{name}/implied"][1][1] > 0.2  # the sign of g

@@ -234,6 +234,9 @@ def test_classes_are_counted(trainer):
     gan = GAN(Labelled(4, 2), Labelled(2, 1), 4, classes=3)
     trainer(2).fit(gan, DataLoader([{"features": x, "label": 2} for x in X], 32))
     assert gan.class_counts.tolist() == [0, 0, 64]
+    assert gan.sample(torch.tensor([0, 2, 1])).shape == (3, 2)  # as a monitor with `given` asks
+    with pytest.raises(InputError, match=r"called as g\(z, c\)"):
+        GAN(nn.Linear(4, 2), Labelled(2, 1), 4, classes=3).check(X, torch.zeros(32).long())
 
 
 def test_mistakes_name_their_cause(trainer, mlp):
