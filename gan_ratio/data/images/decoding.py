@@ -12,7 +12,7 @@ MAX_PIXELS = 175_000_000  # just under the size at which Pillow itself refuses
 GREY_MODES = ("1", "L", "I", "F", "I;16", "I;16B", "I;16L", "I;16N")
 # Named, so that a misnamed file never reaches a plug-in that runs a program (EPS does).
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "AVIF", "HEIF")
-SAMPLE_MARK = ("Software", "gan_ratio")
+SAMPLE_MARK = b"sampled by gan_ratio"  # in the EXIF, or in the comment of a GIF
 
 
 class Header(NamedTuple):
@@ -52,7 +52,16 @@ def read_header(file: IO[bytes], formats: list[str]) -> Header:
     # A phone's JPEG often has a second frame, which is only a preview or a depth map.
     animated = image.format != "MPO" and getattr(image, "is_animated", False)
     count = 4 if image.has_transparency_data else 1 if image.mode in GREY_MODES else 3
-    return Header(size, count, animated, image.info.get(SAMPLE_MARK[0]) == SAMPLE_MARK[1])
+    notes = (image.info.get(key) for key in ("exif", "comment"))
+    sampled = any(isinstance(note, bytes) and SAMPLE_MARK in note for note in notes)
+    return Header(size, count, animated, sampled)
+
+
+def sample_mark() -> bytes:
+    """EXIF that keeps a sample, saved among the data, from being taken for data."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = SAMPLE_MARK.decode()
+    return exif.tobytes()
 
 
 def decode(file: IO[bytes], formats: list[str], size: Size | None) -> Image.Image:

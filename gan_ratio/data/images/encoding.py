@@ -14,13 +14,12 @@ from typing import Any, Self
 import numpy as np
 import torch
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 from torch import Tensor, nn
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Draw, Encoding
 from gan_ratio.data.images import channels
-from gan_ratio.data.images.decoding import SAMPLE_MARK
+from gan_ratio.data.images.decoding import sample_mark
 from gan_ratio.data.images.form import Form
 from gan_ratio.data.images.grid import grid
 from gan_ratio.data.storage import allocate, chunks, write_npy
@@ -143,10 +142,7 @@ class ToPixels(nn.Module):
 
 
 def _save(pixels: np.ndarray, path: Path) -> None:
-    """With a mark, so that a sample saved among the data is not taken for data."""
-    mark = PngInfo()
-    mark.add_text(*SAMPLE_MARK)
-    Image.fromarray(_squeeze(pixels)).save(path, pnginfo=mark)
+    Image.fromarray(_squeeze(pixels)).save(path, exif=sample_mark())
 
 
 def _squeeze(pixels: np.ndarray) -> np.ndarray:
