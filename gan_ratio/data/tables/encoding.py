@@ -24,6 +24,7 @@ from gan_ratio.data.tables.features import Features
 from gan_ratio.data.tables.gaps import Gaps
 from gan_ratio.data.tables.links import Link, fit_links
 from gan_ratio.data.tables.marginals import Marginal
+from gan_ratio.data.tables.privacy import nested_in
 from gan_ratio.data.tables.relations import Relations
 from gan_ratio.data.tables.renormalise import Renormalise
 from gan_ratio.data.tables.residuals import Residuals
@@ -53,6 +54,11 @@ class TableEncoding(Encoding):
         encoding = cls(_with_columns(schema, columns), marginals, links, gaps=gaps)
         encoding.residuals = Residuals.fit(encoding._scores(frame))
         encoding.relations = Relations.fit(encoding.schema, marginals, frame)
+        nestings = encoding.relations.nestings
+        above = {c.name: [each[1] for each in nestings if each[0] == c.name] for c in columns}
+        encoding.schema = _with_columns(
+            schema, [nested_in(c, above[c.name], frame) for c in columns]
+        )
         return encoding
 
     @classmethod

@@ -46,11 +46,14 @@ def find_entities(
         counts = np.bincount(ids + 1)[1:]
         heavy = np.flatnonzero(counts > max(len(ids) / 5, 10 * np.median([1, *counts])))
         heavy = heavy[:0] if name == group else heavy
-        if (agreement := _agreement(np.where(np.isin(ids, heavy), -1, ids), matrix)) is None:
+        # A few repeats may be chance, unless the column is known to be about people.
+        least = 3 if text and identifiers.named_as_entity(name, len(counts)) else None
+        agreement = _agreement(np.where(np.isin(ids, heavy), -1, ids), matrix, least)
+        if agreement is None:
             continue
         settles, sways = (
-            [other for other, share in zip(names, agreement, strict=True) if share > least]
-            for least in (0.9, 0.25)
+            [other for other, share in zip(names, agreement, strict=True) if share > bar]
+            for bar in (0.9, 0.25)
         )
         settles = [other for other in settles if other != name]
         fillers = [code for code in heavy if _is_filler(name, ids == code, table, settles)]
@@ -86,13 +89,13 @@ def _rank(entity: Entity, group: Name | None, series: pd.Series) -> tuple[int, .
     return entity.name == group, entity.sure, code, len(entity.settles), entity.ids.max()
 
 
-def _agreement(ids: np.ndarray, matrix: np.ndarray) -> np.ndarray | None:
+def _agreement(ids: np.ndarray, matrix: np.ndarray, least: int | None) -> np.ndarray | None:
     """For each column, Cohen's kappa between two rows of one id. None if ids hardly repeat."""
     rows = np.flatnonzero(ids >= 0)
     first = np.zeros(ids.max() + 1, int)
     first[ids[rows[::-1]]] = rows[::-1]
     later = rows[first[ids[rows]] != rows]
-    if len(later) < max(3, len(rows) / 10):
+    if len(later) < (least or max(3, len(rows) / 10)):
         return None
     rng = np.random.default_rng(0)
     later = rng.choice(later, min(len(later), _PAIRS), replace=False)
@@ -121,14 +124,14 @@ def _evident(
     code = is_code(name, values)
     if len(rows) < FEW or (code and identifiers.named_as_entity(name, len(rows))):
         return len(rows) >= FEW
-    if code and len(rows) >= MANY and any(map(identifiers.named_as_personal, settles)):
+    personal = sum(identifiers.describes_people(each, table[each].iloc[rows]) for each in settles)
+    if code and personal >= (1 if len(rows) >= MANY else 2):
         return True
     categories = [each for each in settles if each in plain or identifiers.named_as_category(each)]
     attributes = pd.DataFrame({each: table[each].iloc[rows].array for each in settles})
     # A country's code or population tells countries apart, but the entity is still a country.
-    if categories == settles or (
-        not code and any(attributes[each].nunique() == len(rows) for each in categories)
-    ):
+    renamed = any(attributes[each].nunique() == len(rows) for each in categories)
+    if (renamed and not code) or (categories == settles and (renamed or not text)):
         return False
     if not code and (ids >= 0).sum() < 1.8 * len(rows):  # quantities tie now and then by chance
         return False
@@ -139,8 +142,15 @@ def _evident(
         return False
     if len(rows) < MANY:
         return any(_is_measured(series, len(settles) > 1) for _, series in attributes.items())
-    kinds = len(attributes.drop_duplicates())
-    return kinds > 2 / 3 * len(rows) or kinds > 1.5 * attributes.nunique().max()
+    kinds, own = (
+        len(attributes.drop_duplicates()),
+        attributes.drop(columns=categories, errors="ignore"),
+    )
+    if kinds > 1.5 * attributes.nunique().max():  # they cross, and those of a hierarchy would nest
+        return True
+    # A category lies within a coarser one, but seldom has a number to itself, such as an age.
+    numbers = any(kind_of(x) != "category" and x.nunique() > MANY / 2 for _, x in own.items())
+    return (text and numbers) or (not own.empty and kinds > 2 / 3 * len(rows))
 
 
 def _unrelated(series: pd.Series) -> bool:

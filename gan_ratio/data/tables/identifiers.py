@@ -25,6 +25,9 @@ _PERSON = re.compile(
     r"|employee|participant|respondent|member|student|doctor|author|driver|account)"
     r"( ?(name|id|no|nr|number|code|ref))?"
 )
+_ROLE = re.compile(
+    r"subject|owner|guest|buyer|seller|resident|tenant|donor|player|passenger|applicant|household"
+)
 _CATEGORY = re.compile(
     r"(^| )(country|nation(ality)?|state|province|region|county|district|city|town|area|language"
     r"|currency|department|dept|division|team|sector|industry|occupation|job( title)?|role"
@@ -37,7 +40,13 @@ _ID_VALUE = (
 )
 # With telephone and social security numbers. Such a value is one person's, however often it recurs.
 PERSONAL = _ID_VALUE + r"|\+\d[\d ()-]{8,}|\(?\d{3}\)?[ -]\d{2,3}-\d{4}"
-_FULL_NAME = r"[A-Z][^\sA-Z]+,?(?: [A-Z]\.?)? [A-Z]\S+"
+# Full names, logins, street addresses, IP addresses and numbers dialled with a leading zero.
+_ADDRESSES = (
+    r"[A-ZÀ-Þ]\S+,?(?: [A-Z]\.?)? [A-ZÀ-Þ]\S+|[a-z]+\.[a-z]+\d*|\d+[a-z]?,? \w+ [A-Z]\D+"
+    r"|(?:\d{1,3}\.){3}\d{1,3}|0\d{1,4}[ -]?\d{3,4}[ -]?\d{3,4}"
+)
+_SERIAL = r"[A-Za-z]+[-_]?(?:\d{4,}|0\d\d)"
+_SEXES = ({"f", "m"}, {"female", "male"})
 
 
 def _words(name: Name) -> str:
@@ -51,20 +60,22 @@ def named_as_identifier(name: Name) -> bool:
 
 def named_as_entity(name: Name, distinct: int) -> bool:
     """A few patients are people, but a few values of store_id are a category."""
-    return bool(_PERSON.fullmatch(_words(name))) or (distinct > 20 and named_as_identifier(name))
+    loosely = named_as_identifier(name) or bool(_ROLE.fullmatch(_words(name)))
+    return bool(_PERSON.fullmatch(_words(name))) or (distinct > 20 and loosely)
 
 
 def named_as_category(name: Name) -> bool:
     return bool(_CATEGORY.search(_words(name)))
 
 
-def named_as_personal(name: Name) -> bool:
-    return bool(_OF_A_PERSON.search(_words(name)))
+def describes_people(name: Name, values: pd.Series) -> bool:
+    labels = {str(value).lower() for value in values.dropna().unique()}
+    return bool(_OF_A_PERSON.search(_words(name))) or any(both <= labels for both in _SEXES)
 
 
 def look_like_entities(texts: pd.Series) -> bool:
     """Of a column's distinct texts."""
-    patterns = [PERSONAL, _FULL_NAME] if len(texts) > 20 else [PERSONAL]
+    patterns = [PERSONAL, _ADDRESSES, _SERIAL] if len(texts) > 20 else [PERSONAL]
     return any(texts.head(1000).str.fullmatch(pattern).mean() > 0.7 for pattern in patterns)
 
 

@@ -24,18 +24,20 @@ from gan_ratio.data.tables.columns import (
 from gan_ratio.data.tables.entities import FEW, MANY, Entity, is_code
 
 SEVERAL = 3
+Records = list[tuple[np.ndarray, float]]  # each row's record, and what a row without one counts for
 
 
 def protect(
     columns: list[Column], frame: pd.DataFrame, entities: list[Entity], keep: Collection[Name]
 ) -> list[Column]:
     """The columns, knowing only those of their values that several records share."""
-    records = [_distinct_rows(frame), *(entity.ids for entity in entities)]
+    rows = _distinct_rows(frame)
     marks = {entity.name: entity for entity in entities}
     swayed = {name for entity in entities for name in entity.sways}
     done = []
     for column in columns:
         series = frame[column.name]
+        records = [(rows, 1.0), *((e.ids, _nameless(e, column.name)) for e in entities)]
         if column.name in keep or column.kind == "boolean":
             pass
         elif (column.name in marks and is_code(column.name, series)) or _is_text(column):
@@ -55,12 +57,19 @@ def _distinct_rows(frame: pd.DataFrame) -> np.ndarray:
     return ids if ids.max() >= len(ids) / 2 else np.arange(len(ids))
 
 
-def _shared(codes: np.ndarray, records: list[np.ndarray]) -> np.ndarray:
+def _nameless(entity: Entity, name: Name) -> float:
+    """A row that names no one, but holds an attribute, may be one more row of its owner."""
+    named = entity.ids[entity.ids >= 0]
+    return len(pd.unique(named)) / len(named) if name in entity.settles else 1.0
+
+
+def _shared(codes: np.ndarray, records: Records) -> np.ndarray:
     """For each code, whether several records hold it, by every way of telling records apart."""
     shared, n = np.ones(codes.max() + 1, bool), len(codes)
-    for ids in records:
-        pairs = pd.unique((codes * 2 * n + np.where(ids < 0, n + np.arange(n), ids))[codes >= 0])
-        shared &= np.bincount(pairs // (2 * n), minlength=len(shared)) >= SEVERAL
+    for ids, nameless in records:
+        pairs = pd.unique((codes * n + ids)[(codes >= 0) & (ids >= 0)])
+        others = np.bincount(codes[(codes >= 0) & (ids < 0)], minlength=len(shared))
+        shared &= np.bincount(pairs // n, minlength=len(shared)) + nameless * others >= SEVERAL
     return shared
 
 
@@ -83,7 +92,7 @@ def _long_codes(series: pd.Series) -> bool:
     return not (x % 1).any() and (x >= 10**8).mean() > 0.8
 
 
-def _with_stand_ins(column: Column, series: pd.Series, records: list[np.ndarray]) -> Column:
+def _with_stand_ins(column: Column, series: pd.Series, records: Records) -> Column:
     codes, keys = factorize(series)
     personal = keys.astype(str).str.fullmatch(f"{STAND_INS}|{identifiers.PERSONAL}")
     shared = _shared(codes, records) & ~np.array(personal, bool)
@@ -109,7 +118,12 @@ def _following(
         return column
     order = sorted(columns, key=lambda each: each.stand_ins)
     above = [each for each in order[: order.index(column)] if each.discrete]
-    if not (follows := [each.name for each in above if each.name in entity.settles]):
+    return nested_in(column, [each.name for each in above if each.name in entity.settles], frame)
+
+
+def nested_in(column: Column, follows: list[Name], frame: pd.DataFrame) -> Column:
+    """With stand-ins of its own for each combination of the columns `follows`."""
+    if column.follows or not (follows and column.stand_ins):
         return column
     kinds = len(frame[follows].drop_duplicates())
     return replace(

@@ -175,3 +175,37 @@ def test_neither_stand_ins_nor_groups_tell_tables_apart(rng):
 def test_group_needs_a_table(rng):
     with pytest.raises(InputError, match="not a table"):
         compare(rng.random(99), rng.random(99), group="who")
+
+
+@pytest.mark.parametrize("sign", ["age", "sex", "crossing", "serial", "address", "capitals"])
+def test_one_sign_is_enough_however_many_rows_an_entity_has(rng, sign):
+    who = pd.Series(words(rng, 50))
+    columns = {
+        "age": {"a": rng.integers(20, 50, 50)},
+        "sex": {"a": rng.choice(["F", "M"], 50)},
+        "crossing": {name: rng.choice(words(rng, 5), 50) for name in ("city", "occupation")},
+        "serial": {"k": [f"P{i:04}" for i in range(50)]},
+        "address": {"k": "12 " + who.str.title() + " Road"},
+        "capitals": {"k": "ÉVA " + who.str.upper()},
+    }
+    frame = pd.DataFrame({"k": who} | columns[sign]).iloc[np.arange(2000) % 50]
+    data = read(frame.assign(x=rng.random(2000)))
+    assert len(set(data.groups)) == 50
+    assert not leaked(frame.k, outputs(data)[1])
+
+
+def test_rows_that_lack_the_name_do_not_share_their_owners_secret(rng):
+    frame = visits(rng, each=30)
+    frame.loc[frame.who == frame.who[0], "ward"] = "secure unit"
+    frame["who"] = frame.who.mask(rng.random(len(frame)) < 0.3)
+    samples, content = outputs(read(frame))
+    assert not leaked(["secure unit"], content)
+    assert {"north", "south"} < set(samples.ward)
+
+
+def test_the_few_people_who_come_back_are_one_record_each(rng):
+    frame = visits(rng, 1000, 1).rename(columns={"who": "patient"})
+    frame.loc[0, "ward"] = "secure unit"
+    data = read(pd.concat([frame, frame.iloc[[0] * 5]]).assign(pulse=rng.random(1005)))
+    assert len(set(data.groups)) == 1000
+    assert not leaked(["secure unit"], outputs(data)[1])

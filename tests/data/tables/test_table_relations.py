@@ -67,3 +67,11 @@ def test_cells_that_go_missing_by_value_keep_their_marginal(rng):
     q = samples(frame)
     assert q.pay.mean() == pytest.approx(frame.pay.mean(), abs=0.05)
     assert (q.pay - q.age).abs().median() < 0.12
+
+
+def test_the_stand_ins_of_rare_labels_are_nested_too(rng):
+    town = pd.Series(rng.integers(300, size=1200))
+    columns = {"town": "t" + town.astype(str), "county": "c" + (town % 30).astype(str)}
+    q = samples(with_gaps(columns | {"x": rng.random(1200)}, 0.1, rng))
+    assert q.town.str.startswith("stand-in").any()
+    assert q.groupby("town").county.nunique().max() == 1
