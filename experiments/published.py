@@ -21,13 +21,14 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("networks", nargs="*", default=list(SIZES))
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--times", type=int, default=1, help="multiplies the steps")
     args = parser.parse_args()
     (images, labels), asked = fashion(), np.arange(2000) % 10
     header("network", "width", "steps", "CPU seconds", "Frechet distance", "drew the class")
     for name in args.networks:
         width, budget = SIZES[name]
         settings = {"network": name, "width": width, "seed": args.seed, "monitor": False}
-        for steps in (1, budget):
+        for steps in (1, budget * args.times):
             start = time.process_time()
             run = train(images, fresh(name), label=labels, steps=steps, quiet=True, **settings)
             seconds, made = time.process_time() - start, run.sample(len(asked), label=asked, seed=0)
