@@ -70,12 +70,14 @@ def train(**arguments: Any) -> int:
 
 def sample(run: str, out: str, overwrite: bool = False, **arguments: Any) -> int:
     from gan_ratio.runs.pictures import write_samples
+    from gan_ratio.runs.scoring import condition_for
 
     opened, target = _open(run, out, overwrite, arguments)
     if not arguments.keys() & {"n", "given", "latents"} and not opened.record.given_encoding:
         raise InputError("give -n, the number of samples")
-    n, batches = opened.stream(**arguments)
-    write_samples(opened.encoding, batches, n, target)
+    given = condition_for(opened.record, arguments.pop("given", None))
+    n, batches = opened.stream(given=given, **arguments)
+    write_samples(opened.encoding, batches, n, target, (given and given.names) or ())
     print(f"Wrote {n:,} samples to {target}")
     if arguments.get("refine"):
         print(f"Acceptance rate: {opened.acceptance_rate:.1%}")

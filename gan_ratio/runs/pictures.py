@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from PIL import Image
 from gan_ratio.core import files
 from gan_ratio.core.errors import InputError
 from gan_ratio.data.base import Encoding, Values
+from gan_ratio.data.images.decoding import SAMPLE_MARK, sample_mark
 from gan_ratio.data.images.grid import grid
 from gan_ratio.measure.profiles import profile_of
 
@@ -28,13 +29,24 @@ def _is_sheet(encoding: Encoding, out: Path) -> bool:
     return has_pictures(encoding) and out.suffix.lower() == ".png"
 
 
-def write_samples(encoding: Encoding, batches: Iterable[Values], n: int, out: Path) -> None:
+def write_samples(
+    encoding: Encoding, batches: Iterable[Values], n: int, out: Path, names: Sequence[str] = ()
+) -> None:
+    """In a folder, images take any `names` of their conditions, so that the two can be paired."""
     profile = profile_of(encoding.kind)
     with files.replacing(out) as draft:
         if out.suffix.lower() == ".png" and not (profile.pictures or profile.columns):
             from gan_ratio.measure.plots import samples_alone  # plotting is slow to import
 
             samples_alone(np.concatenate(list(batches)).reshape(n, -1)).savefig(draft)
+        elif names and profile.pictures and not out.suffix:
+            encoding.write(batches, n, numbered := draft.with_name(f"{draft.name}-numbered"))
+            paths = [Path(name).with_suffix(".png") for name in names]
+            if len(set(paths)) < n or any(p.is_absolute() or ".." in p.parts for p in paths):
+                raise InputError("the conditions' names cannot name their samples; save to .npy")
+            for image, path in zip(sorted(numbered.iterdir()), paths, strict=True):
+                (draft / path).parent.mkdir(parents=True, exist_ok=True)
+                image.rename(draft / path)
         else:
             encoding.write(batches, n, draft)
 
@@ -60,7 +72,7 @@ def write_beside(encoding: Encoding, items: Values, samples: Values, out: Path) 
 
 def _write_sheet(values: np.ndarray, columns: int, out: Path) -> None:
     with files.replacing(out) as draft:
-        _image(grid(values, columns)).save(draft)
+        _image(grid(values, columns)).save(draft, exif=sample_mark())
 
 
 def _image(pixels: np.ndarray) -> Image.Image:
@@ -78,7 +90,8 @@ def write_animation(frames: list[np.ndarray], out: Path, seconds: float) -> None
     )
     with files.replacing(out) as draft:
         timing: dict[str, Any] = {"duration": max(round(1000 * seconds), 20), "loop": 0}
-        first.save(draft, save_all=True, append_images=rest, quality=95, **timing)
+        marks: dict[str, Any] = {"exif": sample_mark(), "comment": SAMPLE_MARK}  # GIF has no EXIF
+        first.save(draft, save_all=True, append_images=rest, quality=95, **timing, **marks)
 
 
 def logged_samples(run: Path) -> list[np.ndarray]:

@@ -104,6 +104,18 @@ def test_a_run_follows_its_condition(tmp_path, rng, cli, monkeypatch):
         train(x, "run", given=c[::-1], steps=21, resume=True, quiet=True)
 
 
+def test_samples_are_named_as_their_conditions(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, side in (("x", 8), ("c", 6)):
+        (tmp_path / name).mkdir()
+        for i, pixels in enumerate(pictures(12, side=side)):
+            Image.fromarray(pixels).save(f"{name}/{i}.png")
+    run = train("x", "run", given="c", **TINY)
+    assert cli("sample", "run", "--given", "c", "--out", "out", "--seed", 0)[0] == 0
+    place = sorted(map(str, range(12))).index("2")
+    assert np.array_equal(Image.open("out/2.png"), run.sample(seed=0, given="c")[place])
+
+
 @pytest.mark.parametrize("kind", ["array", "image", "table"])
 def test_onnx_gives_the_same_samples(tmp_path, rng, kind):
     data, label = {
