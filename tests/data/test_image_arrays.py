@@ -65,6 +65,9 @@ def test_options_settle_what_is_ambiguous():
     with pytest.raises(InputError, match="--channel-axis"):
         read(tiny, ReadOptions(kind="image"))
     np.testing.assert_array_equal(read(tiny, ReadOptions(channel_axis="last")).values, tiny)
+    square = RGB[:, :4, :4]
+    for array in (square, square.transpose(0, 3, 1, 2)):
+        np.testing.assert_array_equal(read(array, ReadOptions(kind="image")).values, square)
     with pytest.raises(InputError, match="not a set of images"):
         read(np.ones((5, 2)), ReadOptions(kind="image"))
 

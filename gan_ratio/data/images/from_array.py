@@ -50,6 +50,7 @@ def _view(values: np.ndarray, options: ReadOptions) -> tuple[Axis | None, np.nda
             f"shape {values.shape} is not a set of images; give (N, H, W), (N, H, W, C) or "
             "(N, C, H, W), with 1, 3 or 4 channels"
         )
+    views = {axis: v for axis, v in views.items() if v.shape[1] == v.shape[2]} or views
     if len(views) > 1:
         raise InputError(f"shape {values.shape} is ambiguous; set --channel-axis to first or last")
     return next(iter(views.items()))
