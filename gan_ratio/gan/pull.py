@@ -72,7 +72,7 @@ class FeaturePull(Term):
         self._glance = self._glance or Glance(self.encoder)
         if not self._normals:
             # One rank's, since eigenvectors are not the same on every machine.
-            state = self._fit(step) if step.gan.global_rank == 0 else None
+            state = self._fit(step) if step.gan.global_rank == 0 else []
             self.set_extra_state(step.gan.trainer.strategy.broadcast(state))
         if self._normals[0].mean.device != (device := step.fake.device):
             self.set_extra_state(move_data_to_device(self.get_extra_state(), device))
