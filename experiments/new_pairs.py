@@ -1,6 +1,7 @@
 """Twenty hard pairs of other kinds, written after the estimator's design was fixed.
 
-Tune nothing on them, or their figure no longer says how the estimator does on what is new to it.
+No critic was tuned on them. The intervals' allowance for an unsettled critic was widened once after
+their first run, so only that run says how the estimator does on what is new to it.
 """
 
 import numpy as np

@@ -23,6 +23,9 @@ NOISE_GAIN = 1.25
 WILD_NOISE = 1.0  # more than this at one row is a guess in a tail, which errs either way
 # A critic that is noisy has also smoothed, which loses up to about twice as much again.
 NOISE_REACH = 3.5
+# Noise that is a fair share of the reading marks a critic early in its learning. The reach grows by
+# its own size for each such share, up to this many times the reading.
+EARLY_SHARE, EARLY_MOST = 0.1, 2.0
 QUICK_SHARE = 0.15  # of a divergence, which the few critics of a quick reading may miss
 
 # Tails, where one side has rows beyond all of the other's

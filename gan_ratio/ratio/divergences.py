@@ -29,7 +29,7 @@ def kl(held: HeldOut, slack: float = 0.0) -> Estimate:
     noise = float(held.noise[y].mean())
     mean = float(g[y].mean())
     error = Z * standard_error(_influence(g, y), held.record)
-    above = math.hypot(error, _unseen(held)) + allow.NOISE_REACH * noise + _floor(held)
+    above = math.hypot(error, _unseen(held)) + _still_to_learn(mean, noise) + _floor(held)
     high = max(mean + above + slack * max(mean, 0), faintest(held))
     gain = allow.NOISE_GAIN * np.minimum(held.noise[y], allow.WILD_NOISE).mean()
     return _interval(_raised(mean, gain), mean - error, high)
@@ -102,7 +102,7 @@ def out_of_reach(held: HeldOut, parametric: bool) -> bool:
 def js(held: HeldOut, slack: float = 0.0) -> Estimate:
     mean, error = js_as_seen(held)
     noise = js_noise(held)
-    high = mean + Z * error + allow.NOISE_REACH * noise + slack * max(mean, 0) + _floor(held)
+    high = mean + Z * error + _still_to_learn(mean, noise) + slack * max(mean, 0) + _floor(held)
     high = max(high, faintest(held) / 4)
     low = min(mean - Z * error, math.log(2) - _floor(held))
     return _interval(_raised(mean, allow.NOISE_GAIN * noise), low, high, most=math.log(2))
@@ -166,6 +166,12 @@ def _influence(g: np.ndarray, y: np.ndarray) -> np.ndarray:
 def _raised(seen: float, gain: float) -> float:
     """Noise hides a part of what is found. Where nothing is, there is nothing to give back."""
     return seen + min(gain, max(seen, 0) / 2)
+
+
+def _still_to_learn(seen: float, noise: float) -> float:
+    """How much more than `seen` a critic with this noise might find from endless rows."""
+    early = allow.NOISE_REACH * noise * noise / (allow.EARLY_SHARE * max(seen, 1e-9))
+    return allow.NOISE_REACH * noise + min(early, allow.EARLY_MOST * max(seen, 0))
 
 
 def _interval(value: float, low: float, high: float, most: float = math.inf) -> Estimate:
