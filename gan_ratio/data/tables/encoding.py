@@ -99,7 +99,8 @@ class TableEncoding(Encoding):
         if (codes < 0).any():
             raise unknown("label", str(labels[np.argmin(codes)]), column.levels)
         frame = values.drop(columns=column.name, errors="ignore")
-        for other, x in self.relations.given_label(self.schema, frame, codes).items():
+        related = self.relations.given_label(self.schema, self.marginals, frame, codes)
+        for other, x in related.items():
             frame[other.name] = frame[other.name].mask(
                 x != other.to_numbers(frame[other.name]),
                 other.from_numbers(x).set_axis(frame.index),

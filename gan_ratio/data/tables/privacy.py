@@ -31,7 +31,7 @@ def protect(
     columns: list[Column], frame: pd.DataFrame, entities: list[Entity], keep: Collection[Name]
 ) -> list[Column]:
     """The columns, knowing only those of their values that several records share."""
-    rows = _distinct_rows(frame)
+    rows = distinct_rows(frame)
     marks = {entity.name: entity for entity in entities}
     swayed = {name for entity in entities for name in entity.sways}
     done = []
@@ -51,7 +51,7 @@ def protect(
     return [_following(column, done, frame, marks.get(column.name)) for column in done]
 
 
-def _distinct_rows(frame: pd.DataFrame) -> np.ndarray:
+def distinct_rows(frame: pd.DataFrame) -> np.ndarray:
     """Copies of a row are one record, unless rows are so alike that they tie by nature."""
     ids = pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
     return ids if ids.max() >= len(ids) / 2 else np.arange(len(ids))

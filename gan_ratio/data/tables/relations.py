@@ -5,7 +5,7 @@ column's label settles another's, as a department does its company. The generato
 nearly, and the samples that still break one are repaired.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,8 +14,10 @@ import pandas as pd
 
 from gan_ratio.data.tables.columns import Column, Name, Schema
 from gan_ratio.data.tables.marginals import Marginal
+from gan_ratio.data.tables.privacy import distinct_rows
+from gan_ratio.data.tables.repairs import Numbers, choose_codes, move_past, nest, on_scale
+from gan_ratio.data.tables.scales import amounts_of, scale_of
 
-Numbers = dict[Name, np.ndarray]
 _EVIDENCE = 20  # rows that could have broken a relation, and did not
 _NEAREST = 32  # orders to keep for a column; in a long chain, the rest follow from these
 
@@ -30,58 +32,66 @@ class Relations:
     @classmethod
     def fit(cls, schema: Schema, marginals: list[Marginal], frame: pd.DataFrame) -> Self:
         numbers = {c.name: _known(c, frame[c.name]) for c in schema.columns}
-        spiky = {c.name for c, m in zip(schema.modelled, marginals, strict=True) if m.all_spikes}
+        scales = {c.name: scale_of(c) for c in schema.columns}
         orders: list[Any] = []
-        for kinds in (("continuous", "whole number"), ("date",), ("duration",)):
-            orders += _orders({c.name: numbers[c.name] for c in schema.columns if c.kind in kinds})
+        for scale in dict.fromkeys(scale for scale, _ in scales.values() if scale):
+            alike = {name: levels for name, (each, levels) in scales.items() if each == scale}
+            amounts = {name: amounts_of(numbers[name], alike[name]) for name in alike}
+            orders += _orders(amounts, schema.label)
         # A strict order stays strict, but the least gap that was seen is partly chance.
-        steps = {c.name: m.step for c, m in zip(schema.modelled, marginals, strict=True)}
+        pairs = list(zip(schema.modelled, marginals, strict=True))
+        steps = {c.name: on_scale(m, scales[c.name][1]).step for c, m in pairs}
         orders = [(name, other, sign, min(gap, steps[name])) for name, other, sign, gap in orders]
-        labels = {name: x for name, x in numbers.items() if name in spiky or name == schema.label}
+        rows = np.unique(distinct_rows(frame), return_index=True)[1]
+        coded = {c.name for c, m in pairs if m.all_spikes or _are_codes(c, numbers[c.name][rows])}
+        labels = {name: x for name, x in numbers.items() if name in coded or name == schema.label}
         return cls(orders, list(_nestings(labels)))
 
-    def repair(self, numbers: Numbers, marginals: dict[Name, Marginal]) -> None:
-        self._nest(numbers)
-        # Mirroring at the bound spreads the repaired rows. A second pass only moves them up to it.
-        for mirror in (1, 0):
-            for name, other, sign, gap in self.orders:
-                x, marginal, bound = numbers[name], marginals[name], numbers[other] + sign * gap
-                broken = sign * (bound - x) > 1e-6 * marginal.step
-                if broken.any():
-                    bound = bound[broken]
-                    moved = (bound + mirror * (bound - x[broken])).clip(*marginal.knots[[0, -1]])
-                    x[broken] = marginal.nearest(
-                        sign * np.maximum(sign * moved, sign * bound), sign
-                    )
-
-    def given_label(
-        self, schema: Schema, frame: pd.DataFrame, label: np.ndarray
-    ) -> dict[Column, np.ndarray]:
-        """The nested columns of samples, as numbers that agree with their labels."""
-        if not any(schema.label in nesting[:2] for nesting in self.nestings):
-            return {}
-        nested = {name for nesting in self.nestings for name in nesting[:2]}
-        columns = [column for column in schema.modelled if column.name in nested]
-        numbers: dict[Any, np.ndarray] = {c.name: c.to_numbers(frame[c.name]) for c in columns}
-        numbers[schema.label] = label
-        self._nest(numbers, fixed=schema.label)
-        return {column: numbers[column.name] for column in columns}
-
-    def _nest(self, numbers: Numbers, fixed: Name | None = None) -> None:
-        """Set each coarse label by the fine one. Where that is not enough, move the fine one."""
+    def repair(
+        self,
+        numbers: Numbers,
+        columns: Iterable[Column],
+        marginals: dict[Name, Marginal],
+        fixed: Name | None = None,
+    ) -> None:
+        """In place. The column `fixed` stays as it is, and the others give way."""
+        orders = [each for each in self.orders if each[0] in numbers and each[1] in numbers]
+        ordered = {name for order in orders for name in order[:2]}
+        levels = {c.name: scale_of(c)[1] for c in columns if c.name in ordered}
         nestings = [each for each in self.nestings if each[0] in numbers and each[1] in numbers]
         nestings.sort(key=lambda each: each[1] != fixed)
-        for again in (False, True):
-            for fine, coarse, keys, owners in reversed(nestings) if again else nestings:
-                x, y = numbers[fine], numbers[coarse]
-                place = np.searchsorted(keys, x).clip(max=len(keys) - 1)
-                broken = np.flatnonzero((keys[place] == x) & (owners[place] != y) & ~np.isnan(y))
-                if not again and coarse != fixed:
-                    y[broken] = owners[place[broken]]
-                elif fine != fixed:
-                    for owner in np.intersect1d(y[broken], owners):
-                        rows, allowed = broken[y[broken] == owner], keys[owners == owner]
-                        x[rows] = allowed[place[rows] % len(allowed)]
+        # Mirroring at the bound spreads the repaired rows. A second pass only moves them up to it.
+        for mirror in (1, 0) if orders else (0,):
+            for fine in reversed(dict.fromkeys(each[0] for each in nestings)):
+                if fine != fixed and not marginals[fine].all_spikes:
+                    choose_codes(numbers[fine], [n for n in nestings if n[0] == fine], numbers)
+            nest(numbers, nestings, fixed)
+            for name, other, sign, gap in orders:
+                bound = amounts_of(numbers[other], levels[other]) + sign * gap
+                move_past(bound, sign, mirror, numbers[name], marginals[name], levels[name])
+
+    def given_label(
+        self, schema: Schema, marginals: list[Marginal], frame: pd.DataFrame, label: np.ndarray
+    ) -> dict[Column, np.ndarray]:
+        """The related columns of samples, as numbers that agree with their labels."""
+        related = {name for each in (*self.orders, *self.nestings) for name in each[:2]}
+        if schema.label not in related:
+            return {}
+        columns = [column for column in schema.modelled if column.name in related]
+        numbers: dict[Any, np.ndarray] = {
+            c.name: c.to_numbers(frame[c.name]).copy() for c in columns
+        }
+        numbers[schema.label] = label
+        fitted = {c.name: m for c, m in zip(schema.modelled, marginals, strict=True)}
+        self.repair(numbers, schema.columns, fitted, fixed=schema.label)
+        return {column: numbers[column.name] for column in columns}
+
+
+def _are_codes(column: Column, x: np.ndarray) -> bool:
+    """Whether these are whole numbers that recur. A nesting stores them, so not if blurred."""
+    x = x[~np.isnan(x)]
+    plain = column.kind in ("whole number", "continuous") and column.shared is None
+    return plain and not (x % 1).any() and len(pd.unique(x)) <= 2 / 3 * len(x)
 
 
 def _known(column: Column, series: pd.Series) -> np.ndarray:
@@ -101,11 +111,14 @@ def _survivors(
     return among
 
 
-def _orders(numbers: Numbers) -> Iterator[tuple[Name, Name, int, float]]:
+def _orders(numbers: Numbers, label: Name | None) -> Iterator[tuple[Name, Name, int, float]]:
     numbers = {name: x for name, x in numbers.items() if not np.isnan(x).all()}
     if len(numbers) < 2:
         return
-    names = sorted(numbers, key=lambda name: np.nanmean(numbers[name]))
+    means = {name: np.nanmean(x) for name, x in numbers.items()}
+    # The label cannot move, so repairs work outwards from it.
+    start = means[label] if label in means else min(means.values())
+    names = sorted(numbers, key=lambda name: (name != label, abs(means[name] - start)))
     table = np.stack([numbers[name] for name in names], axis=1)
     for j, name in enumerate(names):
         for sign in (1, -1):

@@ -68,7 +68,7 @@ def from_scores(
         if (pooled := column.pooled) >= 0:
             low, high = marginal.spans[pooled]
             places[column.name] = (ndtr(z[:, own.start]) - low) / (high - low)
-    relations.repair(numbers, {c.name: m for c, m in zip(columns, marginals, strict=True)})
+    relations.repair(numbers, columns, {c.name: m for c, m in zip(columns, marginals, strict=True)})
     frame = pd.DataFrame({c.name: c.from_numbers(numbers[c.name]) for c in columns})
     put_stand_ins(frame, columns, places)
     return frame

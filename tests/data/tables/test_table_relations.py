@@ -75,3 +75,48 @@ def test_the_stand_ins_of_rare_labels_are_nested_too(rng):
     q = samples(with_gaps(columns | {"x": rng.random(1200)}, 0.1, rng))
     assert q.town.str.startswith("stand-in").any()
     assert q.groupby("town").county.nunique().max() == 1
+
+
+@pytest.mark.parametrize("rate", [0, 0.2])
+def test_orders_with_the_label_hold(rng, rate):
+    rooms = rng.integers(2, 8, 600)
+    beds = rng.integers(1, rooms)
+    columns = {"baths": rng.integers(beds), "beds": beds, "doors": rooms + rng.random(600)}
+    q = samples(with_gaps(columns, rate, rng).assign(rooms=rooms), "rooms")
+    assert not ((q.baths >= q.beds) | (q.beds >= q.rooms) | (q.doors < q.rooms)).any()
+    assert (q.rooms == np.resize(rooms, len(q))).all()
+
+
+@pytest.mark.parametrize(("rate", "form"), [(0, "%H:%M"), (0.2, "%I:%M %p")])
+def test_times_of_day_stay_in_order(rng, rate, form):
+    opens = pd.Series(pd.Timestamp(0) + pd.to_timedelta(rng.integers(16, 32, 900) * 30, "min"))
+    closes = opens + pd.to_timedelta(rng.integers(1, 6, 900) * 30, "min")
+    columns = {"opens": opens.dt.strftime(form), "closes": closes.dt.strftime(form)}
+    q = samples(with_gaps(columns | {"x": rng.random(900)}, rate, rng))
+    assert not (pd.to_datetime(q.closes, format=form) <= pd.to_datetime(q.opens, format=form)).any()
+
+
+@pytest.mark.parametrize(("rate", "label"), [(0, None), (0.2, None), (0.2, "state")])
+def test_many_whole_number_codes_stay_nested(rng, rate, label):
+    i = rng.integers(300, size=1500)
+    zips, counties = rng.choice(90_000, 300, False), rng.choice(900, 100, False)
+    full = pd.DataFrame({"zip": zips[i], "county": counties[i % 100], "state": i % 5})
+    frame = with_gaps(full.assign(pay=rng.normal(3 * full.state)), rate, rng)
+    q = samples(frame.assign(state=full.state) if label else frame, label)
+    for pair in (["zip", "county"], ["county", "state"], ["zip", "state"]):
+        both = q[pair].dropna().astype(int)
+        assert len(both.merge(full[pair].drop_duplicates())) > 0.99 * len(both)
+    assert q.zip.nunique() > 250
+    assert label or q.pay.corr(q.state) > 0.8
+
+
+def test_numbers_that_recur_only_in_copied_rows_are_no_codes(rng):
+    frame = pd.DataFrame({"pay": rng.integers(10**6, size=300), "sex": rng.choice(["f", "m"], 300)})
+    assert samples(pd.concat([frame, frame[:200]])).pay.isin(frame.pay).mean() < 0.05
+
+
+def test_categories_that_spell_numbers_stay_in_order(rng):
+    low = rng.integers(5, 15, 600)
+    columns = {"low": pd.Categorical(low.astype(str)), "high": low + 3 * rng.random(600)}
+    q = samples(with_gaps(columns, 0.2, rng))
+    assert not (q.low.astype(float) > q.high).any()
