@@ -16,6 +16,7 @@ from pytorch_lightning import Callback
 
 from gan_ratio import InputError, TrainingError, load, train
 from gan_ratio.runs.events import Events
+from gan_ratio.runs.formats import FORMAT
 
 SMALL = {"quiet": True, "batch_size": 16, "width": 8}
 FLAGS = ["--batch-size", "16", "--width", "8", "--quiet", "--checkpoint-seconds", "0.1", "--resume"]
@@ -251,8 +252,9 @@ def test_bad_checkpoints_get_clear_messages_and_run_nothing(blob_run, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["array", "image", "table"])
-def test_runs_of_format_1_still_open_whole(tmp_path, kind):
-    kept = Path(__file__).parent / "format_1" / kind
+@pytest.mark.parametrize("number", range(1, FORMAT + 1), ids="format_{}".format)
+def test_runs_of_every_format_still_open_whole(tmp_path, number, kind):
+    kept = Path(__file__).parent / f"format_{number}" / kind
     run = load(shutil.copytree(kept / "run", tmp_path / "run"))
     expected = np.load(kept / "expected.npz")
     samples = run.sample(16, seed=0)
