@@ -1,4 +1,4 @@
-"""Two critics of features that need no training. Each gives d(u), by which a sample u is off.
+"""Critics of features that need no training. Each gives d(u), by which a sample u is off.
 
 `Normals` takes p and q as normals, along the principal axes of p. To second order, the map that
 carries q onto p at the least cost moves a sample u by minus
@@ -10,6 +10,9 @@ gradient of the Frechet distance, and needs no decomposition of a matrix during 
 
 `Neighbours` sees what normals cannot, such as clusters. Its d(u) is the mean of the samples near u
 minus the mean of the data near u, which points down a kernel estimate of log p/q.
+
+`Classes` is a linear discriminant of the data's classes. Its d(u) is the gradient of a sample's
+cross-entropy, for as long as samples are harder to classify than the data is.
 """
 
 from dataclasses import dataclass
@@ -17,6 +20,7 @@ from typing import Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 _AXES = 512  # kept of each view
 _MEMORY = 1000  # samples behind q's normal
@@ -24,6 +28,8 @@ _CLASS_MEMORY = 50  # and behind the mean of each class
 _NEIGHBOURS = 512  # candidates on each side
 _REACH = 0.05  # of the kernel, where each axis has a mean variance of 1
 _OTHER_CLASS = 4.0  # nats, by which a neighbour of another class counts for less
+_RIDGE = 0.5  # added to the variance within classes, so that faint axes do not decide
+_CLEAR = 0.1  # nats of loss that always suffice, since a few images are classified perfectly
 
 
 @dataclass
@@ -104,6 +110,37 @@ class Neighbours:
         self.recent = torch.cat([u, self.recent])[: len(self.recent)]
         if y is not None:
             self.recent_classes = torch.cat([y, self.recent_classes])[: len(self.recent)]
+
+
+@dataclass
+class Classes:
+    """A classifier of projected features, with its mean loss on the data and on recent samples."""
+
+    weights: Tensor  # (k, classes)
+    biases: Tensor
+    real_loss: Tensor
+    recent_loss: Tensor
+
+    @classmethod
+    def fit(cls, u: Tensor, y: Tensor, means: Tensor) -> Self:
+        """Each class is a normal about its row of `means`, and all share one covariance."""
+        within = (u - means[y]).T.cov(correction=0) + _RIDGE * torch.eye(u.shape[1])
+        weights = torch.linalg.solve(within, means.T)
+        biases = -(means.T * weights).sum(0) / 2
+        loss = F.cross_entropy(u @ weights + biases, y).clamp(min=_CLEAR)
+        return cls(weights, biases, loss, loss.clone())
+
+    def displacement(self, u: Tensor, y: Tensor | None) -> Tensor:
+        """d(u). Without the stop, samples would become caricatures of their classes."""
+        chances = (u @ self.weights + self.biases).softmax(1)
+        d = chances @ self.weights.T - self.weights.T[y]
+        return d * (self.recent_loss > self.real_loss)
+
+    def follow(self, u: Tensor, y: Tensor | None) -> None:
+        """Move the samples' loss toward this batch's."""
+        assert y is not None
+        loss = F.cross_entropy(u @ self.weights + self.biases, y)
+        self.recent_loss.lerp_(loss, min(len(u) / _MEMORY, 0.25))
 
 
 def _mean_near(u: Tensor, y: Tensor | None, others: Tensor, classes: Tensor) -> Tensor:

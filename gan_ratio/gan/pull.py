@@ -12,13 +12,15 @@ from torch import Tensor
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import seeded
-from gan_ratio.gan.displacement import Neighbours, Normals
+from gan_ratio.gan.displacement import Classes, Neighbours, Normals
 from gan_ratio.gan.glance import WEIGHTS, Glance
 from gan_ratio.gan.step import Step
 from gan_ratio.gan.terms import Term
 
 ENCODER = "resnet18"
-_WEIGHTS = (*WEIGHTS, 1.5)  # of each view's normals, and then of the neighbours
+# Each view has its normals. The other critics look at the last view, and `Classes` needs classes.
+_CRITICS = (*[Normals] * len(WEIGHTS), Neighbours, Classes)
+_WEIGHTS = (*WEIGHTS, 1.5, 4.0)
 _SCALE = 0.04  # of each sample's gradient in a view, which suits the discriminator's beside it
 _PIXELS = 5000 * 64**2  # of the data that is encoded, counting a small image as 64x64
 _LEAST = 2000  # images, however large
@@ -41,22 +43,19 @@ class FeaturePull(Term):
         super().__init__()
         self.data, self.weight, self.start, self.encoder = data, weight, start, encoder
         self._glance: Glance | None = None
-        self._normals: list[Normals] = []  # one for each view
-        self._neighbours: Neighbours | None = None  # in the last view
+        self._critics: list[Any] = []
 
     def generator_loss(self, step: Step) -> Tensor | None:
         """None before `start`."""
-        if step.number < self.start or not (step.training or self._normals):
+        if step.number < self.start or not (step.training or self._critics):
             return None
         self._prepare(step)
         assert self._glance
-        assert self._neighbours
         y = step.given if step.gan.classes else None
-        views = zip(self._normals, self._glance(step.fake), strict=True)
+        views = zip(self._critics, self._glance(step.fake), strict=False)
         us = [normals.project(features) for normals, features in views]
-        critics: list[Normals | Neighbours] = [*self._normals, self._neighbours]
         losses = []
-        for critic, u, weight in zip(critics, [*us, us[-1]], _WEIGHTS, strict=True):
+        for critic, u, weight in zip(self._critics, [*us, us[-1], us[-1]], _WEIGHTS, strict=False):
             # Before `follow`, or a sample would be pushed away from itself.
             d = critic.displacement(u.detach(), y)
             # The gradient has one length in every view, however near q has come in it.
@@ -70,11 +69,11 @@ class FeaturePull(Term):
 
     def _prepare(self, step: Step) -> None:
         self._glance = self._glance or Glance(self.encoder)
-        if not self._normals:
+        if not self._critics:
             # One rank's, since eigenvectors are not the same on every machine.
             state = self._fit(step) if step.gan.global_rank == 0 else []
             self.set_extra_state(step.gan.trainer.strategy.broadcast(state))
-        if self._normals[0].mean.device != (device := step.fake.device):
+        if self._critics[0].mean.device != (device := step.fake.device):
             self.set_extra_state(move_data_to_device(self.get_extra_state(), device))
 
     @torch.no_grad()
@@ -97,17 +96,18 @@ class FeaturePull(Term):
         with torch.autocast(device.type, enabled=False):
             views = [torch.cat(each).cpu() for each in zip(*features, strict=True)]
             normals = [Normals.fit(each, y, classes) for each in views]
-            return [*map(vars, normals), vars(Neighbours.fit(normals[-1].project(views[-1]), y))]
+            u = normals[-1].project(views[-1])
+            by_class = [] if y is None else [Classes.fit(u, y, normals[-1].class_means)]
+            return [vars(each) for each in (*normals, Neighbours.fit(u, y), *by_class)]
 
     def get_extra_state(self) -> list[dict[str, Tensor]]:
         """The critics. As buffers they would need sizes before the encoder is loaded."""
-        return [dict(vars(each)) for each in (*self._normals, self._neighbours) if each]
+        return [dict(vars(each)) for each in self._critics]
 
     def set_extra_state(self, state: list[dict[str, Tensor]]) -> None:
         """Takes copies, since the critics are changed in place."""
         copies = [{name: value.clone() for name, value in each.items()} for each in state]
-        self._normals = [Normals(**each) for each in copies[:-1]]
-        self._neighbours = Neighbours(**copies[-1]) if copies else None
+        self._critics = [kind(**each) for kind, each in zip(_CRITICS, copies, strict=False)]
 
 
 def _of_all_ranks(step: Step, x: Tensor) -> Tensor:

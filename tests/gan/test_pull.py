@@ -14,7 +14,7 @@ from gan_ratio import GAN, train
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.pretrained import Unavailable, load_backbone
 from gan_ratio.gan import glance, pull
-from gan_ratio.gan.displacement import Neighbours, Normals
+from gan_ratio.gan.displacement import Classes, Neighbours, Normals
 from gan_ratio.gan.networks.conv import conv_pair
 from gan_ratio.gan.networks.painter import PAINTER
 from gan_ratio.gan.networks.task import Task
@@ -89,6 +89,19 @@ def test_neighbours_lead_to_the_nearest_cluster_of_the_same_class():
     assert d.flatten().tolist() == pytest.approx([1, -1], abs=1e-3)
     d = neighbours.displacement(torch.zeros(2, 1), torch.tensor([1, 0]))
     assert d.flatten().tolist() == pytest.approx([-0.964, 0.964], abs=0.03)  # tanh(4 / 2)
+
+
+def test_samples_are_pushed_into_their_class_only_until_they_are_as_clear_as_the_data():
+    """With means of -1 and 1 and a variance of 0.5 + 0.5, the log odds are 2u."""
+    y, means = torch.arange(200_000) % 2, torch.tensor([[-1.0], [1.0]])
+    classes = Classes.fit(means[y] + 0.5**0.5 * torch.randn(len(y), 1), y, means)
+    classes.follow(torch.zeros(len(y), 1), y)
+    u = torch.tensor([[0.0], [0.0], [1.0], [1.0]])
+    expected = 2 * ((2 * u).sigmoid() - y[:4, None])
+    torch.testing.assert_close(classes.displacement(u, y[:4]), expected, atol=0.01, rtol=0)
+    for _ in range(10):
+        classes.follow(3 * means[y], y)
+    assert not classes.displacement(u, y[:4]).any()
 
 
 def test_roughness_of_stripes():
