@@ -1,10 +1,12 @@
 """Time and peak memory of every command, on each kind of data at two sizes.
 
 python experiments/commands.py [cli] [api] [million] [objectives] [--kinds array table images]
+python experiments/commands.py explore --run RUN
 """
 
 import argparse
 import time
+from pathlib import Path
 
 from common import RESULTS, command, fresh, header, python, row
 
@@ -89,6 +91,25 @@ def api(kinds):
             row(name, kind, *both)
 
 
+def explore(folder):
+    """An image run's generator at work, for 8 walks or images and for 80."""
+    import numpy as np
+
+    from gan_ratio import load
+
+    run, items, film = load(folder), RESULTS / "items.npy", RESULTS / "film.gif"
+    header("seconds", "items", "command line", "Python")
+    for n in (8, 80):
+        np.save(items, images := run.sample(n, seed=0))
+        line = ("interpolate", folder, "--paths", n, "--out", film, "--overwrite")
+        walks = timed(run.interpolate, paths=n, out=film, overwrite=True)
+        row("interpolate", n, command(*line)[0], walks)
+        line = ("project", folder, items, "--out", film.with_suffix(".png"), "--overwrite")
+        row("project", n, command(*line)[0], timed(run.project, images))
+    line = ("animate", folder, "--out", film, "--overwrite")
+    row("animate", "", command(*line)[0], timed(run.animate, film, overwrite=True))
+
+
 def objectives(kinds):
     from gan_ratio import train
     from gan_ratio.gan.objectives import OBJECTIVES
@@ -104,10 +125,13 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["cli", "million", "api", "objectives"])
     parser.add_argument("--kinds", nargs="+", default=list(SUFFIX))
+    parser.add_argument("--run", help="an image run, for explore")
     args = parser.parse_args()
+    if args.parts == ["explore"]:
+        return explore(args.run)
     if not HOME.exists():
         HOME.mkdir()
-        python("inputs.py", HOME)
+        python(Path(__file__).with_name("inputs.py"), HOME)
     for part in args.parts:
         globals()[part](args.kinds)
 

@@ -1,7 +1,7 @@
 """Default settings on images, judged by classifiers that training never sees.
 
 python experiments/images.py [halves] [ranking] [conditional] [cifar_classes] [stacked] [large]
-    [--minutes M]
+    [finetune] [--minutes M]
 """
 
 import argparse
@@ -63,20 +63,33 @@ def cifar_classes(minutes):
     agreed = (judges.classify_cifar(run.sample(1000, seed=0, label=asked)) == asked).mean()
     right = (judges.classify_cifar(images[:1000]) == labels[:1000]).mean()
     print(f"\nConditional CIFAR-10, {minutes:g} minutes: the classifier agrees {agreed:.1%} of the")
-    print(f"time, and is right about {right:.1%} of real images")
+    print(f"time after {run.step} steps, and is right about {right:.1%} of real images")
 
 
-def large(minutes):
-    """Icons of 256 pixels, at 128 and at their own size, judged as each run is extended."""
+def large(minutes, sizes):
+    """Icons of 256 pixels, read at each size, and judged as each run is extended."""
     header("pixels", "minutes", "steps", "peak MB", "Frechet distance")
     distance = judges.dino_judge(judges.pictures(judges.LARGE))
-    for size in (128, 256):
+    for size in sizes:
         out = fresh(f"large-{size}")
         for mark in (minutes / 4, minutes / 2, minutes):
             settings = ("--size", size, "--minutes", mark, "--resume", "--quiet")
             _, peak = command("train", judges.LARGE, "--out", out, *settings)
             run = load(out)
             row(size, mark, run.step, round(peak), distance(run.sample(500, seed=0)))
+
+
+def finetune(minutes):
+    """200 CIFAR-10 horses, afresh and from a generator of the nine other classes."""
+    (images, labels), (unseen, their_labels) = judges.cifar(), judges.cifar("test")
+    few, distance = images[labels == 7][:200], judges.dino_judge(unseen[their_labels == 7])
+    brief = {"monitor": False, "quiet": True}
+    source = train(images[labels != 7], fresh("source"), minutes=3 * minutes, **brief)
+    header("start", "minutes", "steps", "Frechet distance to unseen horses")
+    row("the source itself", 3 * minutes, source.step, distance(source.sample(1000, seed=0)))
+    for name, start in {"afresh": {}, "fine-tuned": {"init_from": source.path}}.items():
+        run = train(few, fresh(name), minutes=minutes, **brief, **start)
+        row(name, minutes, run.step, distance(run.sample(1000, seed=0)))
 
 
 def stacked(minutes):
@@ -93,13 +106,17 @@ def stacked(minutes):
 
 def main():
     budgets = {"ranking": 2, "conditional": 5, "cifar_classes": 10, "stacked": 20, "large": 10}
+    budgets["finetune"] = 1
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=["halves", *budgets])
     parser.add_argument("--minutes", type=float)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[128, 256], help="for large")
     args = parser.parse_args()
     for part in args.parts:
         if part == "halves":
             halves()
+        elif part == "large":
+            large(args.minutes or budgets[part], args.sizes)
         else:
             globals()[part](args.minutes or budgets[part])
 

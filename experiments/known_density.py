@@ -101,9 +101,9 @@ def one_objective(objective):
     cells = [objective, known.exact.iloc[-1], known.probe.abs().mean(), known.implied.abs().mean()]
     try:
         out = fresh(f"objective-{objective}")
-        run = train(
-            draw("grid"), out, steps=3000, objective=objective, probe_every=3000, quiet=True
-        )
+        # The default generator starts so near the data that it would hide what an objective does.
+        fixed = {"network": "mlp", "steps": 3000, "probe_every": 3000, "quiet": True}
+        run = train(draw("grid"), out, objective=objective, **fixed)
     except TrainingError:
         return [*cells, "diverged", "", "", ""]
     implied = np.mean([each.get("js/implied", np.nan) for each in run.implied[-8:]])
