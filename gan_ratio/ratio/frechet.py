@@ -15,4 +15,4 @@ def frechet_distance(p: np.ndarray, q: np.ndarray) -> float:
 def _root(x: np.ndarray) -> np.ndarray:
     """R with R'R the covariance, and as few rows as x has rows or columns."""
     centred = (x - x.mean(0)) / np.sqrt(len(x) - 1)
-    return np.linalg.qr(centred, mode="r") if len(x) > x.shape[1] else centred
+    return np.asarray(np.linalg.qr(centred, mode="r")) if len(x) > x.shape[1] else centred

@@ -72,7 +72,7 @@ def make_model(model: Any, keywords: dict[str, Any], arguments: Mapping[str, Any
             f"cannot make {model.__name__}: {error}; its __init__ must take the two networks and "
             "**keywords and pass them on, and model_args gives its own"
         ) from None
-    gan = model(*networks, **rest, **arguments)
+    gan = model(networks[0], networks[1], **rest, **arguments)
     made = vars(gan.recipe) | {name: getattr(gan, name) for name in _RECORDED}
     if not isinstance(keywords["objective"], str):
         made["objective"] = gan.objective
