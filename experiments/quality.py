@@ -72,7 +72,7 @@ def trial(name, checkout, core, data, minutes, seed, args):
     run = (RESULTS / label if args.reuse else fresh(label)).resolve()
     budget = ("--minutes", minutes, "--seed", seed, "--resume", "--quiet")
     samples = []
-    for how in ([], ["--refine"])[: 1 + args.refine]:
+    for how in ([], ["--refine"])[: 1 + (args.refine and checkout == HERE)]:
         out = run / f"samples{''.join(how)}.npy"
         if not (how or out.exists()):
             command_in(checkout, "train", *data.source, "--out", run, *budget, *flags, core=core)
@@ -148,7 +148,7 @@ def main():
     parser.add_argument("--release", type=Path, help="a checkout to run beside this one")
     parser.add_argument("--minutes", type=float, nargs="+", default=[3])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--refine", action="store_true", help="judge refined samples too")
+    parser.add_argument("--refine", action="store_true", help="judge our refined samples too")
     parser.add_argument("--grid", type=Path, help="where to draw the first seed's samples")
     parser.add_argument("--together", action="store_true", help="both at once, on one core each")
     parser.add_argument("--reuse", action="store_true", help="keep the runs of earlier calls")
