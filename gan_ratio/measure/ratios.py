@@ -140,10 +140,11 @@ class RidgeRatio:
     def __call__(self, values: Values, given: Given) -> np.ndarray:
         return self.critic(self.space.blocks(values, as_data(given)))
 
-    def softened(self, values: Values, given: Given) -> np.ndarray:
-        """The mean of g and of the g of the content, which no faint artefact decides."""
+    def softened(self, values: Values, given: Given) -> tuple[np.ndarray, Tensor]:
+        """A g that is mostly the content's, so that no faint artefact decides; and its features."""
+        assert self.content
         blocks = self.space.blocks(values, as_data(given))
-        return (self.critic(blocks) + (self.content(blocks) if self.content else 0)) / 2
+        return self.critic(blocks) / 8 + self.content(blocks) / 2, self.content.inputs(blocks)
 
     def state(self) -> dict[str, Any]:
         network = self.space.encoder and self.space.encoder.network

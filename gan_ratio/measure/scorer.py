@@ -19,12 +19,13 @@ from gan_ratio.measure.ratios import (
     OneLogit,
     Ratio,
     RidgeRatio,
+    Side,
     as_critic_sees,
 )
 from gan_ratio.measure.space import Space, shows_pictures
 from gan_ratio.ratio.critics.ridge import RidgeCritic
 from gan_ratio.ratio.forest import Forest
-from gan_ratio.ratio.regions import Regions
+from gan_ratio.ratio.regions import Regions, thumbnails
 from gan_ratio.ratio.tuned import TunedCritic
 
 
@@ -37,14 +38,15 @@ class Scorer:
     regions: Regions | None = None
 
     @classmethod
-    def of(cls, encoding: Encoding, ratio: Ratio, real: Values) -> Self:
+    def of(cls, encoding: Encoding, ratio: Ratio, real: Side) -> Self:
         """With the regions of these real items, if they are images."""
         if not shows_pictures(encoding):
             return cls(encoding, ratio)
-        most = max(2**25 // real[0].size, 100)
-        return cls(
-            encoding, ratio, Regions.fit(as_critic_sees(encoding, real[:: 1 + len(real) // most]))
-        )
+        (values, given), most = real, max(2**25 // real[0][0].size, 100)
+        if isinstance(ratio, RidgeRatio) and ratio.content:
+            return cls(encoding, ratio, Regions.fit(ratio.softened(values, given)[1], 20))
+        images = as_critic_sees(encoding, values[:: 1 + len(values) // most])
+        return cls(encoding, ratio, Regions.fit(thumbnails(images), 50))
 
     def __call__(self, values: Values, given: Given = None) -> np.ndarray:
         """g for each item, given its class code or its condition."""
@@ -55,12 +57,15 @@ class Scorer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's g and region."""
         # Between images the ratio is extreme, and in full it would pick for one artefact alone.
-        if isinstance(self.ratio, RidgeRatio):
-            g = self.ratio.softened(values, given)
+        if isinstance(self.ratio, RidgeRatio) and self.ratio.content:
+            g, points = self.ratio.softened(values, given)
         else:
-            g = self(values, given) / (2 if self.regions else 1)
+            extreme = self.regions or isinstance(self.ratio, RidgeRatio)
+            g, points = self(values, given) / (2 if extreme else 1), None
         if self.regions and by_region:
-            return g, self.regions(as_critic_sees(self.encoding, values))
+            if points is None:
+                points = thumbnails(as_critic_sees(self.encoding, values))
+            return g, self.regions(points)
         return g, np.zeros(len(g), int)
 
     def state(self) -> dict[str, Any]:

@@ -50,6 +50,10 @@ class RidgeCritic:
             _bent(torch.stack(scores, 1), self.knots) @ self.slopes
         ).double().numpy() + self.bias
 
+    def inputs(self, blocks: Blocks) -> Tensor:
+        """The standardised features that the first view reads."""
+        return _standard(self.views[0], blocks)
+
 
 def fit_views(
     blocks: Blocks, y: np.ndarray, views: Sequence[View]
