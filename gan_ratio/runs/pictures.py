@@ -84,14 +84,22 @@ def write_animation(frames: list[np.ndarray], out: Path, seconds: float) -> None
     if not is_animated(out):
         raise InputError(f"an animation cannot be saved as {out.name}; end it in .gif or .webp")
     images = [_image(frame).convert("RGBA") for frame in frames]
-    first, *rest = (
+    images = [
         Image.alpha_composite(Image.new("RGBA", each.size, "white"), each).convert("RGB")
         for each in images
-    )
+    ]
+    first, *rest = _in_one_palette(images) if out.suffix.lower() == ".gif" else images
     with files.replacing(out) as draft:
         timing: dict[str, Any] = {"duration": max(round(1000 * seconds), 20), "loop": 0}
         marks: dict[str, Any] = {"exif": sample_mark(), "comment": SAMPLE_MARK}  # GIF has no EXIF
         first.save(draft, save_all=True, append_images=rest, quality=95, **timing, **marks)
+
+
+def _in_one_palette(images: list[Image.Image]) -> list[Image.Image]:
+    """Choosing 256 colours for each frame is slow, and makes still parts flicker."""
+    some = np.vstack([each.resize((32, 32), Image.Resampling.NEAREST) for each in images])
+    palette = Image.fromarray(some).quantize(method=Image.Quantize.MEDIANCUT)
+    return [each.quantize(palette=palette, dither=Image.Dither.NONE) for each in images]
 
 
 def logged_samples(run: Path) -> list[np.ndarray]:
