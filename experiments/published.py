@@ -1,4 +1,7 @@
-"""Each published network learns Fashion-MNIST by class, at a small width and its paper's settings.
+"""Each published network learns Fashion-MNIST at a small width, with its paper's recipe.
+
+The papers' learning rates are for days of training. So that a minute shows something, the images
+are halved to 14 pixels and all rates are 0.002.
 
 python experiments/published.py [dcgan sngan stylegan2 r3gan] [--seed 0]
 """
@@ -8,32 +11,35 @@ import time
 
 import numpy as np
 from common import RESULTS, fresh, header, row
-from judges import classify, fashion, fashion_distance
+from judges import fashion, fashion_distance
 from PIL import Image
 
 from gan_ratio import train
 
 # A width, and the steps that take about a minute of one core.
-SIZES = {"dcgan": (16, 2000), "sngan": (8, 500), "stylegan2": (16, 600), "r3gan": (16, 400)}
+SIZES = {"dcgan": (16, 2000), "sngan": (16, 400), "stylegan2": (16, 900), "r3gan": (16, 600)}
+FIXED = {"lr_g": 2e-3, "lr_d": 2e-3, "monitor": False, "quiet": True}
+
+
+def resized(images, side):
+    return np.stack([Image.fromarray(each).resize((side, side)) for each in images])
 
 
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("networks", nargs="*", default=list(SIZES))
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--times", type=int, default=1, help="multiplies the steps")
     args = parser.parse_args()
-    (images, labels), asked = fashion(), np.arange(2000) % 10
-    header("network", "width", "steps", "CPU seconds", "Frechet distance", "drew the class")
+    images = resized(fashion()[0], 14)
+    header("network", "width", "steps", "CPU seconds", "Frechet distance")
+    row("real images at 14 pixels", "", "", "", fashion_distance(resized(images[:2000], 28)))
     for name in args.networks:
         width, budget = SIZES[name]
-        settings = {"network": name, "width": width, "seed": args.seed, "monitor": False}
-        for steps in (1, budget * args.times):
-            start = time.process_time()
-            run = train(images, fresh(name), label=labels, steps=steps, quiet=True, **settings)
-            seconds, made = time.process_time() - start, run.sample(len(asked), label=asked, seed=0)
-            agreement = (classify("fashion", made) == asked).mean()
-            row(name, width, steps, round(seconds), fashion_distance(made), agreement)
+        for steps in (1, budget):
+            start, chosen = time.process_time(), {"network": name, "width": width, "steps": steps}
+            run = train(images, fresh(name), seed=args.seed, **chosen, **FIXED)
+            seconds, made = time.process_time() - start, resized(run.sample(2000, seed=0), 28)
+            row(name, width, steps, round(seconds), fashion_distance(made))
         Image.fromarray(np.hstack(made[:30])).save(RESULTS / f"{name}.png")
 
 
