@@ -109,7 +109,9 @@ def fashion_distance(images):
 
 
 def on_white(pixels):
-    """uint8 RGB, from RGB or RGBA."""
+    """uint8 RGB, from RGB or RGBA. Grey images stay as they are."""
+    if pixels.shape[-1] > 4:
+        return pixels
     alpha = pixels[..., 3:] / 255 if pixels.shape[-1] == 4 else 1
     return np.rint(pixels[..., :3] * alpha + 255 * (1 - alpha)).astype(np.uint8)
 

@@ -141,10 +141,10 @@ class RidgeRatio:
         return self.critic(self.space.blocks(values, as_data(given)))
 
     def softened(self, values: Values, given: Given) -> tuple[np.ndarray, Tensor]:
-        """A g that is mostly the content's, so that no faint artefact decides; and its features."""
+        """A quarter of the content's g, which no faint artefact decides; and its features."""
         assert self.content
         blocks = self.space.blocks(values, as_data(given))
-        return self.critic(blocks) / 8 + self.content(blocks) / 2, self.content.inputs(blocks)
+        return self.content(blocks) / 4, self.content.inputs(blocks)
 
     def state(self) -> dict[str, Any]:
         network = self.space.encoder and self.space.encoder.network

@@ -57,11 +57,12 @@ class Scorer:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's g and region."""
         # Between images the ratio is extreme, and in full it would pick for one artefact alone.
-        if isinstance(self.ratio, RidgeRatio) and self.ratio.content:
+        if not isinstance(self.ratio, RidgeRatio):
+            g, points = self(values, given) / (2 if self.regions else 1), None
+        elif self.ratio.content:
             g, points = self.ratio.softened(values, given)
         else:
-            extreme = self.regions or isinstance(self.ratio, RidgeRatio)
-            g, points = self(values, given) / (2 if extreme else 1), None
+            g, points = self(values, given) / 8, None
         if self.regions and by_region:
             if points is None:
                 points = thumbnails(as_critic_sees(self.encoding, values))
