@@ -97,8 +97,8 @@ def write_animation(frames: list[np.ndarray], out: Path, seconds: float) -> None
 
 def _in_one_palette(images: list[Image.Image]) -> list[Image.Image]:
     """Choosing 256 colours for each frame is slow, and makes still parts flicker."""
-    some = np.vstack([each.resize((32, 32), Image.Resampling.NEAREST) for each in images])
-    palette = Image.fromarray(some).quantize(method=Image.Quantize.MEDIANCUT)
+    some = [np.asarray(each.resize((32, 32), Image.Resampling.NEAREST)) for each in images]
+    palette = Image.fromarray(np.vstack(some)).quantize(method=Image.Quantize.MEDIANCUT)
     return [each.quantize(palette=palette, dither=Image.Dither.NONE) for each in images]
 
 
