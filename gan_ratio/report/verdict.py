@@ -91,6 +91,10 @@ def _of_readings(run: RunResult) -> Verdict:
         evidence = f"{course.text} At a learning rate of {rate:g}, the weights could hardly change."
         return Verdict("never moved", "bad", evidence, *advice.faster(run))
     if reading["samples"] < ENOUGH:
+        # Images in a few dozen families are common, and a clear fall in features shows on them.
+        if "features_seen" in reading and course.shape in ("improving", "short"):
+            trend = _of_course(run, course, reading)
+            return replace(trend, evidence=f"{trend.evidence} {_too_few(reading)}")
         evidence = f"{_too_few(reading)} {_state(run, reading)}"
         then = advice.more_data(run, reading["samples"])
         return Verdict("too little data to tell", "neutral", evidence, *then)
@@ -220,7 +224,10 @@ def p_value_text(p_value: float) -> str:
 
 
 def _too_few(reading: Reading) -> str:
-    return f"The reading rests on {reading['samples']} items a side, and {ENOUGH} are needed."
+    return (
+        f"The reading rests on {reading['samples']} items or groups of related items a side, and "
+        f"{ENOUGH} are needed to say how near the two sides are."
+    )
 
 
 def _dropping_modes(reading: Reading) -> str | None:
