@@ -73,7 +73,7 @@ class Normals:
 
     def follow(self, u: Tensor, y: Tensor | None) -> None:
         """Move q's normal toward this batch."""
-        rate, centred = min(len(u) / _MEMORY, 0.25), u - self.mean
+        rate, centred = _rate(u), u - self.mean
         self.gap.addmm_(centred.T, centred, beta=1 - rate, alpha=rate / len(u))
         self.gap.diagonal().sub_(self.variances, alpha=rate)
         self.mean.lerp_(u.mean(0), rate)
@@ -140,7 +140,12 @@ class Classes:
         """Move the samples' loss toward this batch's."""
         assert y is not None
         loss = F.cross_entropy(u @ self.weights + self.biases, y)
-        self.recent_loss.lerp_(loss, min(len(u) / _MEMORY, 0.25))
+        self.recent_loss.lerp_(loss, _rate(u))
+
+
+def _rate(u: Tensor) -> float:
+    """This batch's share in a running mean of samples."""
+    return min(len(u) / _MEMORY, 0.25)
 
 
 def _mean_near(u: Tensor, y: Tensor | None, others: Tensor, classes: Tensor) -> Tensor:

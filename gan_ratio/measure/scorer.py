@@ -42,9 +42,10 @@ class Scorer:
         """With the regions of these real items, if they are images."""
         if not shows_pictures(encoding):
             return cls(encoding, ratio)
-        (values, given), most = real, max(2**25 // real[0][0].size, 100)
+        values, given = real
         if isinstance(ratio, RidgeRatio) and ratio.content:
             return cls(encoding, ratio, Regions.fit(ratio.softened(values, given)[1], 20))
+        most = max(2**25 // values[0].size, 100)
         images = as_critic_sees(encoding, values[:: 1 + len(values) // most])
         return cls(encoding, ratio, Regions.fit(thumbnails(images), 50))
 
