@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from common import RESULTS
+from common import RESULTS, fresh
 from PIL import Image
 from sklearn.linear_model import RidgeClassifier
 from torch import nn
@@ -24,6 +24,9 @@ GEMS = Path("/usr/share/rubygems-integration/all/gems")
 EMOJI = Path(os.environ.get("EMOJI", GEMS / "gemojione-3.3.0/assets/png"))
 # PNGs of 256x256, such as those of Debian's oxygen-icon-theme.
 LARGE = Path(os.environ.get("LARGE_IMAGES", "/usr/share/icons/oxygen/base/256x256"))
+ICONS = LARGE.with_name("64x64")
+# Large JPEGs, such as those of Debian's mate-backgrounds.
+PHOTOS = Path(os.environ.get("PHOTOS", "/usr/share/backgrounds/mate/nature"))
 # A folder with train.npz and test.npz, each holding uint8 images x (N, 32, 32, 3) and classes y.
 CIFAR = Path(os.environ.get("CIFAR10", "cifar10"))
 
@@ -124,6 +127,18 @@ def pictures(folder):
     shape = statistics.mode(each.shape for each in images)
     pixels = np.stack([each for each in images if each.shape == shape])
     return np.random.default_rng(0).permutation(pixels)
+
+
+def photo_crops(each=90, side=64):
+    """A folder of random squares from each photograph, a fifth to a half of its height across."""
+    folder, rng = fresh("photos"), np.random.default_rng(0)
+    folder.mkdir()
+    for photo in map(Image.open, sorted(PHOTOS.glob("*.jpg"))):
+        for size in rng.uniform(0.2, 0.5, each) * photo.height:
+            left, top = rng.uniform(0, np.subtract(photo.size, size))
+            crop = photo.resize((side, side), box=(left, top, left + size, top + size))
+            crop.save(folder / f"{rng.bytes(6).hex()}.png")
+    return folder
 
 
 @cache

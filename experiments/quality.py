@@ -1,10 +1,11 @@
 """Picture quality for the time spent, beside an earlier release or a well-known recipe.
 
-python experiments/quality.py cifar|emoji|fashion|FOLDER [--release CHECKOUT] [--minutes 3 20]
+python experiments/quality.py DATA [--release CHECKOUT] [--minutes 3 20]
     [--seeds 0 1 2] [--refine] [--grid FILE.png] [--together] [--reuse] [--flags="--pull 0"]
-python experiments/quality.py cifar|emoji|fashion|FOLDER --baseline dcgan|r3gan [--width 32]
+python experiments/quality.py DATA --baseline dcgan|r3gan [--width 32]
 
-FOLDER holds PNGs of one size. Fashion-MNIST has its own judge, and the others have DINOv2.
+DATA is cifar, emoji, fashion, icons, photos, or a folder of PNGs of one size.
+Fashion-MNIST has its own judge, and the others have DINOv2.
 """
 
 import argparse
@@ -48,7 +49,8 @@ def benchmark(name):
         images, distance = judges.cifar()[0], judges.dino_judge(judges.cifar("test")[0][:5000])
         source = [judges.CIFAR.resolve() / "train.npz", "--npz-key", "x"]
         return Benchmark(source, images, distance, distance(images[:1000]))
-    folder = (judges.EMOJI if name == "emoji" else Path(name)).resolve()
+    named = {"emoji": judges.EMOJI, "icons": judges.ICONS}
+    folder = (judges.photo_crops() if name == "photos" else named.get(name, Path(name))).resolve()
     images = judges.pictures(folder)
     # A small set has no images to spare, so its floor is that of draws from the set itself.
     distance, drawn = judges.dino_judge(images), np.random.default_rng(0).choice(images, 1000)
