@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import gan_ratio
+from gan_ratio.core.signatures import signature
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.gan.recipe import Recipe
 from gan_ratio.runs.settings import Imports, MonitorOptions, RunOptions
@@ -43,7 +44,7 @@ def prose(text):
 def call(function):
     bare = [
         each.replace(annotation=each.empty)
-        for each in inspect.signature(function).parameters.values()
+        for each in signature(function).parameters.values()
         if each.name not in ("self", "cls")
     ]
     return re.sub(r"<function (\S+) at \w+>", r"\1", str(inspect.Signature(bare)))

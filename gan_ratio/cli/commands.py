@@ -191,7 +191,7 @@ def project(
     return 0
 
 
-def _load(run: str, arguments: dict[str, Any]) -> "Run":
+def _load(run: str, arguments: dict[str, Any]) -> Run:
     """Takes the flags that open a run out of `arguments`."""
     from gan_ratio.runs.config import gather
 
@@ -202,7 +202,7 @@ def _load(run: str, arguments: dict[str, Any]) -> "Run":
 
 def _open(
     run: str, out: str, overwrite: bool, arguments: dict[str, Any], *inputs: str
-) -> tuple["Run", Path]:
+) -> tuple[Run, Path]:
     """The run and a safe place to write. A file of latents among `arguments` is read."""
     from gan_ratio.data.array_files import read_npy
 

@@ -1,5 +1,6 @@
 """The entry point: errors as one line, and exit codes."""
 
+import atexit
 import gc
 import os
 import sys
@@ -33,7 +34,7 @@ def _quiet_about_writes(failure: threading.ExceptHookArgs) -> None:
 
 
 def _import_for(name: str) -> ModuleType:
-    """Collecting garbage among the libraries' objects, now and at exit, would cost seconds."""
+    """Collecting garbage among the libraries' objects, again and again, would cost seconds."""
     gc.disable()
     try:
         from gan_ratio.cli import commands
@@ -42,6 +43,8 @@ def _import_for(name: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+        if "triton" in sys.modules:  # at exit it would print all its frozen objects as leaks
+            atexit.register(gc.unfreeze)
     return commands
 
 

@@ -6,11 +6,9 @@ Modules that define options import nothing heavy, so that `--help` answers at on
 import dataclasses
 import difflib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from gan_ratio.core.errors import InputError
-
-T = TypeVar("T")
 
 
 def option(default: Any, help: str, **bounds: float) -> Any:
@@ -26,7 +24,7 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"unknown {what} {name!r}; {hint}")
 
 
-def build(cls: type[T], values: Mapping[str, Any]) -> T:
+def build[T](cls: type[T], values: Mapping[str, Any]) -> T:
     """Check names, types and bounds, and return the options."""
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -45,15 +43,15 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
         raise InputError(f"{first['loc'][1]}={first['input']!r}: {first['msg']}") from None
 
 
-def documented(options: type) -> Callable[[T], T]:
+def documented[T](options: type) -> Callable[[T], T]:
     """Lists the options at the end of a function's docstring, for `help`."""
 
     def decorate(function: T) -> T:
         lines = (
-            f"        {field.name}={field.default!r}: {field.metadata['description']}\n"
+            f"    {field.name}={field.default!r}: {field.metadata['description']}\n"
             for field in dataclasses.fields(options)
         )
-        function.__doc__ = f"{(function.__doc__ or '').rstrip()}\n\n    Settings:\n{''.join(lines)}"
+        function.__doc__ = f"{(function.__doc__ or '').rstrip()}\n\nSettings:\n{''.join(lines)}"
         return function
 
     return decorate

@@ -191,7 +191,5 @@ class ToUnits(nn.Module):
             u = torch.where(self.heavy, (u.exp() - (-u).exp()) / 2, u)  # ONNX has no float64 sinh
         x = u * self.width + self.centre
         x = (x.round() if self.whole else x).clamp(self.floor, self.ceiling)
-        dtype = self.first.dtype
-        common = torch.int64 if self.whole else dtype  # torch 2.8 cannot choose among uint32
-        x = torch.where(self.constant, self.first.to(common), x.to(dtype).to(common)).to(dtype)
+        x = torch.where(self.constant, self.first, x.to(self.first.dtype))
         return x.reshape(-1, *self.item_shape)

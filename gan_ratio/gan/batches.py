@@ -42,7 +42,7 @@ class Batches:
     # Shared by all streams that are made from this one, so that a device holds the data once.
     copies: dict[torch.device, list[Tensor]] = field(default_factory=dict)
 
-    def on(self, trainer: pl.Trainer) -> "Batches":
+    def on(self, trainer: pl.Trainer) -> Batches:
         """This rank's stream, with the data on its device if there is room to spare."""
         device, tensors = trainer.strategy.root_device, self._tensors()
         if device not in self.copies:

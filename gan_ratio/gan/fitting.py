@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Fitting:
-    def __init__(self, gan: "GAN") -> None:
+    def __init__(self, gan: GAN) -> None:
         recipe, self.trainer = gan.recipe, gan.trainer
         self.players, self.rates = Players(gan), Rates(gan)
         self.average = Average(gan.averaged, gan.generator, recipe.average, recipe.average_steps)
@@ -42,7 +42,7 @@ class Fitting:
 class TrainerSupport(pl.Callback):
     """A callback, so that a subclass may override the module's hooks without calling `super`."""
 
-    def __init__(self, gan: "BaseGAN") -> None:
+    def __init__(self, gan: BaseGAN) -> None:
         # The Trainer is about to refuse clipping and accumulation under manual optimisation. `GAN`
         # does both itself, so it passes for automatic until `setup`.
         gan.automatic_optimization = gan.trainer.state.fn == "fit"

@@ -1,6 +1,5 @@
 """Adversarial losses, each with the map from its discriminator's output d to g = log p/q."""
 
-import inspect
 import re
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -11,6 +10,7 @@ from torch.nn.functional import relu, softplus
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
+from gan_ratio.core.signatures import signature
 
 
 class Objective(ABC):
@@ -182,7 +182,7 @@ def describe(objective: Objective) -> str:
     for name, known in OBJECTIVES.items():
         if kind is type(known) and getattr(objective, "power", 0) == getattr(known, "power", 0):
             return name
-    call = inspect.signature(kind.__init__).bind(objective, *args, **kwargs)
+    call = signature(kind.__init__).bind(objective, *args, **kwargs)
     call.apply_defaults()
     shown = [(name, _shown(value)) for name, value in list(call.arguments.items())[1:]]
     listed = ", ".join(f"{name}={text}" for name, text in shown if text not in ("()", "{}"))

@@ -20,14 +20,14 @@ if TYPE_CHECKING:
 Losses = dict[str, Tensor]
 
 
-def further_parameters(gan: "BaseGAN") -> dict[str, nn.Parameter]:
+def further_parameters(gan: BaseGAN) -> dict[str, nn.Parameter]:
     """Those of the model that are on neither network, such as a subclass's `self.head`."""
     networks = (gan.generator, gan.discriminator, gan.averaged)
     taken = {w for network in networks for w in network.parameters()}
     return {name: w for name, w in gan.named_parameters() if w not in taken}
 
 
-def default_optimizers(gan: "BaseGAN") -> list[Optimizer]:
+def default_optimizers(gan: BaseGAN) -> list[Optimizer]:
     """Frozen parameters are in them too, since they may be unfrozen later.
 
     Further parameters are in both, until `Players` has seen which loss reaches them.
@@ -66,7 +66,7 @@ def _scalar(name: str, loss: Any, device: torch.device) -> Tensor:
 class Players:
     """Steps each optimiser on the gradients of its own loss, for its own parameters alone."""
 
-    def __init__(self, gan: "BaseGAN") -> None:
+    def __init__(self, gan: BaseGAN) -> None:
         self.gan, self.trainer = gan, gan.trainer
         self.optimizers = self.trainer.optimizers
         if len(self.optimizers) != 2:
@@ -170,7 +170,7 @@ class Players:
         return means
 
 
-def widen_optimizer_states(gan: "BaseGAN", checkpoint: dict[str, Any]) -> None:
+def widen_optimizer_states(gan: BaseGAN, checkpoint: dict[str, Any]) -> None:
     """In format 1, the default optimisers held only the networks' trainable parameters."""
     further = list(further_parameters(gan).values())
     networks = (gan.generator, gan.discriminator)

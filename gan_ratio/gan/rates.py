@@ -41,7 +41,7 @@ def ends_epoch(trainer: pl.Trainer, batch_idx: int) -> bool:
 class Rates:
     """An optimiser follows its schedulers if it has any, and otherwise the recipe's `schedule`."""
 
-    def __init__(self, gan: "BaseGAN") -> None:
+    def __init__(self, gan: BaseGAN) -> None:
         self.gan, self.trainer, recipe = gan, gan.trainer, gan.recipe
         self.configs = self.trainer.lr_scheduler_configs
         scheduled = [config.scheduler.optimizer for config in self.configs]

@@ -38,7 +38,7 @@ class Step:
         training: False in validation, where a term should leave its state alone.
     """
 
-    gan: "GAN"
+    gan: GAN
     batch: Any
     real: Tensor
     fake: Tensor

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Turns:
     """A pass that may be differentiated twice runs eagerly, on kernels that allow it."""
 
-    def __init__(self, gan: "GAN", training: bool = True) -> None:
+    def __init__(self, gan: GAN, training: bool = True) -> None:
         self.gan, self.training = gan, training
         self.open_d = gan.is_open("discriminator_losses")
         self.open_g = gan.is_open("generator_losses") or bool(gan.generator_penalty)

@@ -5,7 +5,6 @@ import logging
 import math
 import os
 from collections.abc import Callable, Collection
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ from gan_ratio.measure import pixels
 from gan_ratio.ratio.critics.ridge import Blocks
 
 log = logging.getLogger("gan_ratio")
-EncoderChoice: TypeAlias = "str | os.PathLike | nn.Module | Encoder | None"
+type EncoderChoice = str | os.PathLike | nn.Module | Encoder | None
 DEFAULTS = ("mobilenetv3_large_100", "efficientnet_b0")  # the second if training uses the first
 # The sides to which a pretrained network's input is brought. The larger costs three times as much,
 # and tells one kind of object from another far better.

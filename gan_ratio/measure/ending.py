@@ -102,7 +102,8 @@ class Ending:
         if not isinstance(final.given, Tensor):
             return []
         codes, found = final.given[final.numbers].numpy(), []
-        for code in sorted(np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]):
+        commonest = np.argsort(-np.bincount(codes), kind="stable")[:_MOST_CLASSES]
+        for code in sorted(commonest.tolist()):
             real = replace(final, rows=final.numbers[codes == code]).some(2000)
             if len(real) < FEWEST:
                 continue

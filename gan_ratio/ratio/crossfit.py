@@ -34,7 +34,7 @@ class HeldOut:
     record: np.ndarray
     noise: np.ndarray  # the variance of g between critics trained on different folds
 
-    def swapped(self) -> "HeldOut":
+    def swapped(self) -> HeldOut:
         """The same with q in p's place."""
         return HeldOut(-self.g, ~self.y, self.record, self.noise)
 

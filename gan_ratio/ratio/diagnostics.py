@@ -17,7 +17,7 @@ class Diagnostics:
     observed: list[float]  # the share of each bin that is from p
 
     @classmethod
-    def of(cls, held: HeldOut) -> "Diagnostics":
+    def of(cls, held: HeldOut) -> Diagnostics:
         g_q = held.g[~held.y]
         order = np.argsort(held.g, kind="stable")
         g, y = held.g[order], held.y[order]
@@ -52,7 +52,7 @@ class PrecisionRecall:
     recall: list[float]
 
     @classmethod
-    def of(cls, g_p: np.ndarray, g_q: np.ndarray, points: int = 101) -> "PrecisionRecall":
+    def of(cls, g_p: np.ndarray, g_q: np.ndarray, points: int = 101) -> PrecisionRecall:
         slopes = np.tan(np.linspace(0, np.pi / 2, points + 2)[1:-1])
         cuts = np.r_[-np.inf, np.quantile(np.r_[g_p, g_q], np.linspace(0, 1, 201))]
         p_below = np.searchsorted(np.sort(g_p), cuts, "right") / len(g_p)

@@ -23,12 +23,12 @@ class Estimate:
     reason: str = ""
 
     @classmethod
-    def at_least(cls, bound: float, reason: str) -> "Estimate":
+    def at_least(cls, bound: float, reason: str) -> Estimate:
         bound = max(float(bound), 0.0)
         return cls(bound, bound, math.inf, "lower_bound", reason)
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Estimate":
+    def from_dict(cls, fields: dict[str, Any]) -> Estimate:
         high = math.inf if fields["high"] is None else fields["high"]
         return cls(fields["value"], fields["low"], high, fields["status"], fields["reason"])
 

@@ -24,7 +24,7 @@ class Forest:
     bias: float
 
     @classmethod
-    def fit(cls, p: np.ndarray, q: np.ndarray, held_p: np.ndarray, held_q: np.ndarray) -> "Forest":
+    def fit(cls, p: np.ndarray, q: np.ndarray, held_p: np.ndarray, held_q: np.ndarray) -> Forest:
         """Train on rows p and q. The held-out rows choose how many trees to keep, and calibrate."""
         from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -45,7 +45,7 @@ class Forest:
         return replace(forest, roots=roots, value=forest.value * stack.weights[0], bias=stack.bias)
 
     @classmethod
-    def of(cls, model: object) -> "Forest":
+    def of(cls, model: object) -> Forest:
         """scikit-learn's trees without their baseline. It has no public way to read them."""
         trees = [tree.nodes for (tree,) in model._predictors]  # type: ignore[attr-defined]
         sizes = [len(tree) for tree in trees]

@@ -27,7 +27,7 @@ class Memorising:
     @classmethod
     def of(
         cls, samples: Tensor, training: Tensor, held_out: Tensor, groups: np.ndarray | None = None
-    ) -> "Memorising":
+    ) -> Memorising:
         """All are (N, D) rows in one space. Samples may be (N, V, D), in V variants each.
 
         `groups` has an id for each training row and then each held-out one, if whole groups were
@@ -35,7 +35,7 @@ class Memorising:
         """
         n = len(training) + len(held_out)
         order = np.random.default_rng(0).permutation(n)  # so that ties favour neither side
-        nearest = order[_nearest(samples, torch.cat([training, held_out])[order])]
+        nearest = order[_nearest(samples, torch.cat([training, held_out])[torch.from_numpy(order)])]
         share = np.bincount(nearest, minlength=n) / len(samples)
         expected, observed = len(held_out) / n, share[len(training) :].sum()
         group = np.arange(n) if groups is None else np.unique(groups, return_inverse=True)[1]

@@ -64,7 +64,7 @@ def _deal(record: np.ndarray, y: np.ndarray) -> np.ndarray:
     record = np.unique(record, return_inverse=True)[1]
     in_p, in_q = (np.bincount(record, side) > 0 for side in (y, ~y))
     order = np.lexsort((np.random.default_rng(0).random(len(in_p)), in_p.astype(int) - in_q))
-    return (order.argsort() % min(_PARTS, in_p.sum(), in_q.sum()))[record]
+    return (order.argsort() % min(_PARTS, int(in_p.sum()), int(in_q.sum())))[record]
 
 
 def _normals(

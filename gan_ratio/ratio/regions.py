@@ -15,7 +15,7 @@ class Regions:
     shares: Tensor  # of the data
 
     @classmethod
-    def fit(cls, points: Tensor, size: int) -> "Regions":
+    def fit(cls, points: Tensor, size: int) -> Regions:
         """k-means of real images' features, with about `size` or more in each region."""
         start = points[:: max(size, len(points) // 64)].numpy()
         centres = torch.from_numpy(kmeans(points.numpy(), start, thresh=0.01)[0])

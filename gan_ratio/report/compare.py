@@ -68,7 +68,7 @@ def compare(
     target = report and files.output(report, overwrite, [p, q, given])
     distances = Yardsticks(yardsticks)
     real, fake = _read_both(p, q, options)
-    real, fake = map(grouped, (real, fake), groups or (None, None))
+    real, fake = map(grouped, (real, fake), groups or (None, None), strict=True)
     sides = {"p": real, "q": fake}
     if given is not None:
         sides["given"], fake = paired(real, read_given(given)), _in_order_of(real, fake)

@@ -38,7 +38,7 @@ def _keywords(name: str, value: Any) -> Any:
     """As JSON holds them, since they are saved in settings.json."""
     try:
         return json.loads(json.dumps(_yaml(value) if isinstance(value, str) else value))
-    except (TypeError, yaml.YAMLError):
+    except TypeError, yaml.YAMLError:
         raise InputError(
             f"{name} must be numbers, text or lists by name, such as '{{hidden: 64}}'"
         ) from None

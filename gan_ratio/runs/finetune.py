@@ -41,7 +41,7 @@ def _fill(network: nn.Module, weights: dict[str, Any]) -> tuple[list[str], list[
             whole.append(key)
         # A matrix has a row or a column for each class, colour or part of the class's code.
         elif old is not None and old.ndim == new.ndim == 2 and _one_side_differs(old, new):
-            rows, columns = map(min, old.shape, new.shape)
+            rows, columns = map(min, old.shape, new.shape, strict=True)
             new[:rows, :columns] = old[:rows, :columns]
             partly.append(key)
         else:

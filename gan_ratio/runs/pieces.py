@@ -3,7 +3,6 @@
 Only a path that the user names now is imported. One that a run folder holds never is.
 """
 
-import inspect
 import pkgutil
 import sys
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from torch import nn
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.randomness import derive, seeded
+from gan_ratio.core.signatures import signature
 from gan_ratio.gan.module import GAN
 from gan_ratio.gan.objectives import Objective
 from gan_ratio.runs.settings import Settings
@@ -66,7 +66,7 @@ def make_model(model: Any, keywords: dict[str, Any], arguments: Mapping[str, Any
     networks = [keywords[name] for name in ("generator", "discriminator")]
     rest = {k: v for k, v in keywords.items() if k not in ("generator", "discriminator")}
     try:
-        inspect.signature(model).bind(*networks, **rest, **arguments)
+        signature(model).bind(*networks, **rest, **arguments)
     except TypeError as error:
         raise InputError(
             f"cannot make {model.__name__}: {error}; its __init__ must take the two networks and "
@@ -104,7 +104,7 @@ def _resolve(name: str, path: Any) -> Any:
 def _make(name: str, path: Any, arguments: Mapping[str, Any]) -> Any:
     make = _resolve(name, path)
     try:
-        inspect.signature(make).bind(**arguments)
+        signature(make).bind(**arguments)
     except TypeError as error:
         raise InputError(f"cannot make the {name} {path}: {error}; see --{name}-args") from None
     if not isinstance(piece := make(**arguments), _KINDS[name]):

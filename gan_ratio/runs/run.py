@@ -27,12 +27,12 @@ from gan_ratio.runs.settings import DATA_PATHS
 
 
 def load(
-    run: "str | os.PathLike | Run",
+    run: str | os.PathLike | Run,
     generator: nn.Module | str | None = None,
     discriminator: nn.Module | str | None = None,
     latents: Callable[[int], Tensor] | None = None,
     device: str | None = None,
-) -> "Run":
+) -> Run:
     """Open a run folder, or one of its snapshots.
 
     Args:

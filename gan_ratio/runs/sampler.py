@@ -70,7 +70,7 @@ class Sampler:
         rng, blocks = torch.Generator().manual_seed(seed), _blocks(n, self._block)
         size = self.batch_size if n else min(self.batch_size, 4096)  # few may be needed
         while some := list(islice(blocks, size // self._block)):
-            rows = np.arange(some[0].start, some[-1].stop)
+            rows: Any = np.arange(some[0].start, some[-1].stop)
             with seeded(derive(seed, some[0].start), self.device), evaluating(self.generator):
                 drawn = [self._draw(len(some[0]), rng, given)]
                 for block in some[1:]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import torch
 from torch import Tensor
 
 from gan_ratio.core.errors import InputError
@@ -75,4 +75,4 @@ def given_for(record: Record, data: Data, label: Any, given: Any) -> Given:
             "the run is conditional, and this data needs labels of its own; give --label a file "
             "of them (in Python, label= takes each item's class)"
         )
-    return None if codes is None else codes[np.arange(len(data)) % len(codes)]
+    return None if codes is None else codes[torch.arange(len(data)) % len(codes)]

@@ -3,14 +3,13 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import option
 from gan_ratio.data.options import ReadOptions
 from gan_ratio.gan.recipe import Recipe
 
-T = TypeVar("T")
 DEFAULT_STEPS = 10_000
 # These say where a run works and when it stops, not what it learns, so they may change on resuming.
 FREE = (
@@ -102,7 +101,7 @@ class Settings(ReadOptions, Imports, Recipe, MonitorOptions, RunOptions):
             if getattr(self, name) and not self.monitor:
                 raise InputError(f"{name} needs the monitor's readings; drop one of the two")
 
-    def part(self, cls: type[T]) -> T:
+    def part[T](self, cls: type[T]) -> T:
         """The settings of one of the groups that this class joins."""
         return cls(**{f.name: getattr(self, f.name) for f in dataclasses.fields(cls)})  # type: ignore[arg-type]
 

@@ -50,7 +50,7 @@ class Split:
         return {"rows_of": source, "steering": self.steering, "final": self.final}
 
     @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> "Split":
+    def from_dict(cls, fields: dict[str, Any]) -> Split:
         return cls(fields["steering"], fields["final"], fields["rows_of"] != "the data")
 
 

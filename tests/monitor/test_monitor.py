@@ -68,7 +68,7 @@ def test_it_changes_no_weight_and_logs_from_first_step_to_last(trainer, mlp, eve
         RatioMonitor(HELD_OUT, every=8),
         logger=TensorBoardLogger(tmp_path, "", "", default_hp_metric=False),
     )
-    assert all(map(torch.equal, watched, fit()))
+    assert all(map(torch.equal, watched, fit(), strict=True))
     logged = events(tmp_path)
     assert [step for step, _ in logged["scalars"]["js/probe"]] == [0, 8, 16, 20]
     assert [step for step, _ in logged["scalars"]["js/thorough"]] == [20]

@@ -36,7 +36,9 @@ def run(values, steps=2000, images=False, thorough=None, final=None, settings=No
             return reading(0.69, step, 0.001, True, value, **fields)
         return reading(value, step, **fields)
 
-    curve = list(map(one, values, np.linspace(0, steps, len(values), dtype=int).tolist()))
+    curve = list(
+        map(one, values, np.linspace(0, steps, len(values), dtype=int).tolist(), strict=True)
+    )
     found = {"step": steps, "last": curve[-1], "reading": one(thorough or values[-1], steps)}
     return RunResult(
         path="my runs/a",

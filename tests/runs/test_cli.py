@@ -46,7 +46,7 @@ def test_train_prints_a_summary_and_nothing_stray(tmp_path, blobs):
         [sys.executable, "-m", "gan_ratio", *command], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0
-    assert all(" left" in line for line in done.stderr.splitlines() if line)
+    assert all(" left" in line for line in done.stderr.splitlines() if line), done.stderr
     for expected in (
         "600 rows",
         "120 held out",

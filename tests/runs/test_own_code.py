@@ -18,11 +18,12 @@ MINE = """
 from torch import nn
 from gan_ratio import GAN, Objective
 
-def generator(hidden): return nn.Sequential(nn.Linear(3, hidden), nn.Linear(hidden, 2))
+def generator(hidden: OnlyForTypeCheckers):
+    return nn.Sequential(nn.Linear(3, hidden), nn.Linear(hidden, 2))
 def discriminator(): return nn.Linear(2, 1)
 
 class Margin(Objective):
-    def __init__(self, margin): self.margin = margin
+    def __init__(self, margin: OnlyForTypeCheckers): self.margin = margin
     def discriminator_loss(self, real, fake): return (self.margin + fake - real).relu().mean()
     def generator_loss(self, fake, real): return -fake.mean()
 

@@ -42,7 +42,7 @@ def tensors(tree):
 def same_weights(a, b):
     saved = [torch.load(run / "checkpoint.pt", weights_only=True) for run in (a, b)]
     first, second = (tensors([each["state_dict"], each["optimizer_states"]]) for each in saved)
-    return len(first) == len(second) > 0 and all(map(torch.equal, first, second))
+    return len(first) > 0 and all(map(torch.equal, first, second, strict=True))
 
 
 def wait_for(condition, process):
@@ -305,7 +305,7 @@ def test_two_ranks_agree_stop_together_and_resume_exactly(start, tmp_path, monke
     )
     assert not (x_0[:, None] == x_1).all(2).any()
     assert not torch.equal(d_0, d_1)
-    assert all(map(torch.equal, weights_0, weights_1))
+    assert all(map(torch.equal, weights_0, weights_1, strict=True))
     assert len(list((tmp_path / "nodes").glob("events.*"))) == 1
 
     monkeypatch.setenv("SIGNAL_AT", "10")

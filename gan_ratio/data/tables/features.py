@@ -39,7 +39,7 @@ class Features:
         codes = np.where(missing, -1, x).astype(np.int64)
         shares = np.diff(marginal.spans).ravel().round(12)  # equal counts must tie
         commonest = np.argsort(-shares, kind="stable")[: self.one_hot]
-        features = [codes == code for code in commonest]
+        features: list[np.ndarray] = [codes == code for code in commonest]
         if len(shares) > self.one_hot:
             features += [codes, np.append(shares, 0)[codes]]
         return features + indicator

@@ -25,7 +25,7 @@ class Link:
     edges: np.ndarray  # of each pair's interval; those of the parent's level k tile [k, k + 1]
 
     @classmethod
-    def fit(cls, child: int, parent: int, edges: dict[int, np.ndarray], z: np.ndarray) -> "Link":
+    def fit(cls, child: int, parent: int, edges: dict[int, np.ndarray], z: np.ndarray) -> Link:
         of_parent, size = _locate(edges[parent], ndtr(z[:, parent]))[0], len(edges[child]) - 1
         keys = of_parent * size + _locate(edges[child], ndtr(z[:, child]))[0]
         pairs, counts = np.unique(keys, return_counts=True)

@@ -6,7 +6,7 @@ channels up to 32 pixels, and half as many with each doubling after that.
 """
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,12 +16,11 @@ from gan_ratio.gan.networks.canvas import Canvas, doubled, halved, on_canvas
 from gan_ratio.gan.networks.heads import full_precision
 from gan_ratio.gan.networks.task import Task, default_augment
 
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 _KNEE, _BLOCKS, _GROUP, _SLOPE = 32, 2, 16, 0.2
 _GAMMA = {32: 0.05, 64: 2.0, 256: 150.0}  # at the start of the CIFAR-10 and FFHQ runs, by side
 
 
-def _normal(layer: Layer, gain: float = 1.0) -> Layer:
+def _normal[Layer: (nn.Linear, nn.Conv2d)](layer: Layer, gain: float = 1.0) -> Layer:
     nn.init.normal_(layer.weight, std=gain / math.sqrt(layer.weight[0].numel()))
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)

@@ -7,7 +7,7 @@ above that their ImageNet network, of width 64.
 
 import math
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,10 +18,8 @@ from gan_ratio.gan.networks.canvas import Canvas, on_canvas
 from gan_ratio.gan.networks.heads import BatchNorm2d, full_precision
 from gan_ratio.gan.networks.task import Task
 
-Layer = TypeVar("Layer", nn.Linear, nn.Conv2d, nn.Embedding)
 
-
-def _glorot(layer: Layer, gain: float = 1.0) -> Layer:
+def _glorot[Layer: (nn.Linear, nn.Conv2d, nn.Embedding)](layer: Layer, gain: float = 1.0) -> Layer:
     nn.init.xavier_uniform_(layer.weight, gain)
     if (bias := getattr(layer, "bias", None)) is not None:
         nn.init.zeros_(bias)
