@@ -25,7 +25,7 @@ from torch.nn import functional as F
 _AXES = 512  # kept of each view
 _MEMORY = 1000  # samples behind q's normal
 _CLASS_MEMORY = 50  # and behind the mean of each class
-_NEIGHBOURS = 512  # candidates on each side
+_NEIGHBOURS = 2000  # candidates on each side
 _REACH = 0.05  # of the kernel, where each axis has a mean variance of 1
 _OTHER_CLASS = 4.0  # nats, by which a neighbour of another class counts for less
 _RIDGE = 0.5  # added to the variance within classes, so that faint axes do not decide

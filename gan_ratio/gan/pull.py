@@ -20,7 +20,7 @@ from gan_ratio.gan.terms import Term
 ENCODER = "resnet18"
 # Each view has its normals. The other critics look at the last view, and `Classes` needs classes.
 _CRITICS = (*[Normals] * len(WEIGHTS), Neighbours, Classes)
-_WEIGHTS = (*WEIGHTS, 1.5, 4.0)
+_WEIGHTS = (*WEIGHTS, 3.0, 4.0)
 _SCALE = 0.04  # of each sample's gradient in a view, which suits the discriminator's beside it
 _PIXELS = 5000 * 64**2  # of the data that is encoded, counting a small image as 64x64
 _LEAST = 2000  # images, however large

@@ -99,7 +99,7 @@ def _defaults(task: Task) -> dict[str, Any]:
         "lr_d": 1.5e-3 if side <= SMALL else 8e-4,
         "settle_after": 3000,
         "augment": default_augment(task),
-    } | ({"pull": 1.0 if side <= SMALL else 0.5, "pull_after": 300} if task.pulled else {})
+    } | ({"pull": 2.0 if side <= SMALL else 0.5, "pull_after": 300} if task.pulled else {})
 
 
 PAINTER = Network(
