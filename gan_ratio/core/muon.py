@@ -5,14 +5,12 @@ by replacing the momentum U S V^T with U V^T. torch's own takes neither convolut
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from gan_ratio.core.adam import Adam
-from gan_ratio.core.devices import has_bf16
 
 _MOMENTUM = 0.8
 _SIZE = 0.4  # of an entry's step, in learning rates, which is about what Adam's comes to
@@ -43,23 +41,33 @@ class Muon(Adam):
             state.update(step=w.new_zeros(()), momentum=torch.zeros_like(w))
         momentum = state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
         # With the channels last, which for such weights needs no copy.
-        ahead = gradient.lerp(momentum, _MOMENTUM).to(_quickest(w.device)).movedim(1, -1)
-        update = orthogonalised(ahead.flatten(1))
+        ahead = gradient.lerp(momentum, _MOMENTUM).float().movedim(1, -1)
+        with torch.autocast(w.device.type, enabled=False):
+            update = orthogonalised(ahead.flatten(1))
         size = lr * _SIZE * max(update.shape) ** 0.5
         w.movedim(1, -1).sub_(update.reshape(ahead.shape).to(w.dtype), alpha=size)
 
 
 def orthogonalised(x: Tensor) -> Tensor:
-    """Roughly U V^T, for a matrix U S V^T, by four Newton-Schulz steps."""
+    """Roughly U V^T, for a matrix U S V^T, by four Newton-Schulz steps.
+
+    Each step multiplies x by a polynomial of x x^T, so they are all taken on that smaller matrix.
+    That needs float32: in bf16 its eigenvalues can fall below 0, and then grow.
+    """
     if x.shape[0] > x.shape[1]:
         return orthogonalised(x.T).T
-    (a, b, c), x = _QUINTIC, x / (x.norm() + 1e-12)
-    for _ in range(4):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x
+    x = x / (x.norm() + 1e-12)
+    gram = x @ x.T
+    product = factor = _polynomial(gram)
+    for _ in range(3):
+        gram = factor @ gram @ factor
+        factor = _polynomial(gram)
+        product = factor @ product
+    return product @ x
 
 
-@cache
-def _quickest(device: torch.device) -> torch.dtype:
-    return torch.bfloat16 if has_bf16(device) else torch.float32
+def _polynomial(gram: Tensor) -> Tensor:
+    a, b, c = _QUINTIC
+    factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
+    factor.diagonal().add_(a)
+    return factor

@@ -149,7 +149,7 @@ def _rate(u: Tensor) -> float:
 
 
 def _mean_near(u: Tensor, y: Tensor | None, others: Tensor, classes: Tensor) -> Tensor:
-    squares = u.square().sum(1, keepdim=True) + others.square().sum(1) - 2 * (u @ others.T)
+    squares = u.square().sum(1, keepdim=True) + others.norm(dim=1).square() - 2 * (u @ others.T)
     logits = -(squares.clamp(min=0) / u.shape[1]).sqrt() / _REACH
     if y is not None:
         logits = logits - _OTHER_CLASS * (y[:, None] != classes)
