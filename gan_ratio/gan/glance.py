@@ -24,8 +24,8 @@ _SHIFT, _ZOOM = 0.06, 0.1  # at most, as shares of a side
 class Glance:
     """Maps images (N, C, H, W) in [-1, 1] to five views, each a matrix of features.
 
-    They are an 8x8 thumbnail and the roughness, which keep colour and texture true where the
-    encoder cares little for them, and then the encoder's three stages.
+    They are an 8x8 thumbnail and the roughness with the vividness, which keep colour and texture
+    true where the encoder cares little for them, and then the encoder's three stages.
     It is no `nn.Module`, so that its weights are neither saved with a model nor sent between ranks.
     """
 
@@ -50,7 +50,8 @@ class Glance:
             x = as_rgb(x.float().contiguous())
             seen = moved(x)
         thumbnail = F.avg_pool2d(seen, (seen.shape[2] // 8, seen.shape[3] // 8)).flatten(1)
-        return [thumbnail, roughness(x), *map(_quarters, self.backbone(seen))]
+        finish = torch.cat([roughness(x), vividness(seen)], 1)
+        return [thumbnail, finish, *map(_quarters, self.backbone(seen))]
 
 
 def as_rgb(x: Tensor) -> Tensor:
@@ -86,6 +87,13 @@ def roughness(x: Tensor) -> Tensor:
     x = torch.cat([x[:, 1:2], x[:, ::2] - x[:, 1:2]], 1)
     down, across = ((x.diff(2, axis).abs() + 0.01).log().mean((2, 3)) for axis in (2, 3))
     return torch.cat([down, across], 1)
+
+
+def vividness(x: Tensor) -> Tensor:
+    """(N, 2): the saturation and the contrast. A covariance of pixels barely sees them fade."""
+    grey = x.mean(1, keepdim=True)
+    spreads = (x - grey, grey - grey.mean((2, 3), keepdim=True))
+    return torch.stack([each.abs().mean((1, 2, 3)) for each in spreads], 1)
 
 
 def _quarters(h: Tensor) -> Tensor:

@@ -104,6 +104,13 @@ def test_samples_are_pushed_into_their_class_only_until_they_are_as_clear_as_the
     assert not classes.displacement(u, y[:4]).any()
 
 
+def test_vividness_tells_colour_from_contrast():
+    red = torch.tensor([0.9, 0.0, 0.0]).view(1, 3, 1, 1).expand(1, 3, 4, 4)
+    stripes = torch.tensor([0.0, 1.0, 0.0, 1.0]).expand(1, 3, 4, 4)
+    found = glance.vividness(torch.cat([red, stripes]))
+    torch.testing.assert_close(found, torch.tensor([[0.4, 0.0], [0.0, 0.5]]))
+
+
 def test_roughness_of_stripes():
     grey = (0.1 * (torch.arange(8) % 2)).expand(1, 3, 8, 8)
     expected = torch.tensor([[0.01, 0.01, 0.01, 0.21, 0.01, 0.01]]).log()
