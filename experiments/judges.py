@@ -171,13 +171,19 @@ def _kept_features(pixels):
 def dino_judge(reference):
     """images -> their Frechet distance to the reference images, in DINOv2's features."""
     features = _kept_features(reference)
-    return lambda images: frechet_distance(features, dino_features(images))
+    return lambda images: frechet_distance(features, _kept_features(images))
 
 
 def classify_cifar(images):
     """By a linear classifier on DINOv2's features, fitted to 5,000 test images."""
     pixels, labels = (each[:5000] for each in cifar("test"))
     return RidgeClassifier(100).fit(_kept_features(pixels), labels).predict(dino_features(images))
+
+
+def saturation(images):
+    """The mean gap, in levels, between a pixel's highest and lowest channel."""
+    pixels = on_white(images)
+    return np.ptp(pixels.reshape(*pixels.shape[:3], -1), axis=-1).mean()
 
 
 def nearest_distance(images, training):

@@ -4,7 +4,7 @@ python experiments/quality.py DATA [--release CHECKOUT] [--minutes 3 20]
     [--seeds 0 1 2] [--refine] [--grid FILE.png] [--together] [--reuse] [--flags="--pull 0"]
 python experiments/quality.py DATA --baseline dcgan|r3gan [--width 32]
 
-DATA is cifar, emoji, fashion, icons, photos, or a folder of PNGs of one size.
+DATA is cifar, emoji, fashion, icons, photos, or a folder of square PNGs.
 Fashion-MNIST has its own judge, and the others have DINOv2.
 """
 
@@ -54,7 +54,8 @@ def benchmark(name):
     images = judges.pictures(folder)
     # A small set has no images to spare, so its floor is that of draws from the set itself.
     distance, drawn = judges.dino_judge(images), np.random.default_rng(0).choice(images, 1000)
-    return Benchmark([folder], images, distance, distance(drawn))
+    # A stray file of another size would change the size that `train` chooses.
+    return Benchmark([folder, "--size", images.shape[1]], images, distance, distance(drawn))
 
 
 def command_in(checkout, *arguments, core=None):
@@ -110,9 +111,10 @@ def side_by_side(samples, path):
 
 def ours(data, args):
     checkouts = ({"release": args.release.resolve()} if args.release else {}) | {"current": HERE}
-    header("code", "minutes", "seed", "steps", "distance", "refined", "to the nearest real image")
+    looks = ("to the nearest real image", "saturation")
+    header("code", "minutes", "seed", "steps", "distance", "refined", *looks)
     nearest = judges.nearest_distance(data.images[:200], data.images[200:])
-    row("real images", "", "", "", data.floor, "", nearest)
+    row("real images", "", "", "", data.floor, "", nearest, judges.saturation(data.images))
     shares = []
     for minutes in args.minutes:
         above, shown = {name: [] for name in checkouts}, {}
@@ -120,7 +122,8 @@ def ours(data, args):
             for name, (run, drawn) in trials(checkouts, data, minutes, seed, args).items():
                 distance, refined, *_ = *map(data.distance, drawn), ""
                 nearest = judges.nearest_distance(drawn[0][:200], data.images)
-                row(name, minutes, seed, load(run).step, distance, refined, nearest)
+                saturation = judges.saturation(drawn[0])
+                row(name, minutes, seed, load(run).step, distance, refined, nearest, saturation)
                 above[name].append(distance - data.floor)
                 shown.setdefault(f"{name}, {minutes:g} min", drawn[0])
         if args.release:
