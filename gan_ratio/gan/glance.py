@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from gan_ratio.core.pretrained import load_backbone
 from gan_ratio.gan.resampling import interpolation
 
-WEIGHTS = (2.0, 1.0, 1.0, 1.0, 1.0)  # of the views
+WEIGHTS = (2.0, 0.5, 1.0, 1.0, 1.0, 1.0)  # of the views
 _STAGES = (1, 2, 3)
 _STEM = ((7, 7), (2, 2), (3, 3))  # a ResNet's kernel, stride and padding
 _SIDES = (64, 128)  # the least and the most that the encoder is shown, as a square's
@@ -22,9 +22,9 @@ _SHIFT, _ZOOM = 0.06, 0.1  # at most, as shares of a side
 
 
 class Glance:
-    """Maps images (N, C, H, W) in [-1, 1] to five views, each a matrix of features.
+    """Maps images (N, C, H, W) in [-1, 1] to six views, each a matrix of features.
 
-    They are an 8x8 thumbnail and the roughness with the vividness, which keep colour and texture
+    They are an 8x8 thumbnail, the vividness and the roughness, which keep colour and texture
     true where the encoder cares little for them, and then the encoder's three stages.
     It is no `nn.Module`, so that its weights are neither saved with a model nor sent between ranks.
     """
@@ -50,8 +50,7 @@ class Glance:
             x = as_rgb(x.float().contiguous())
             seen = moved(x)
         thumbnail = F.avg_pool2d(seen, (seen.shape[2] // 8, seen.shape[3] // 8)).flatten(1)
-        finish = torch.cat([roughness(x), vividness(seen)], 1)
-        return [thumbnail, finish, *map(_quarters, self.backbone(seen))]
+        return [thumbnail, vividness(seen), roughness(x), *map(_quarters, self.backbone(seen))]
 
 
 def as_rgb(x: Tensor) -> Tensor:
@@ -90,7 +89,10 @@ def roughness(x: Tensor) -> Tensor:
 
 
 def vividness(x: Tensor) -> Tensor:
-    """(N, 2): the saturation and the contrast. A covariance of pixels barely sees them fade."""
+    """(N, 2): the saturation and the contrast.
+
+    They are a view of their own, since fading is a cheap way to lower the roughness.
+    """
     grey = x.mean(1, keepdim=True)
     spreads = (x - grey, grey - grey.mean((2, 3), keepdim=True))
     return torch.stack([each.abs().mean((1, 2, 3)) for each in spreads], 1)
