@@ -70,13 +70,14 @@ class Sampler:
         rng, blocks = torch.Generator().manual_seed(seed), _blocks(n, self._block)
         size = self.batch_size if n else min(self.batch_size, 4096)  # few may be needed
         while some := list(islice(blocks, size // self._block)):
-            rows: Any = np.arange(some[0].start, some[-1].stop)
-            with seeded(derive(seed, some[0].start), self.device), evaluating(self.generator):
+            start, stop = some[0].start, some[-1].stop
+            rows = np.arange(start, stop)
+            with seeded(derive(seed, start), self.device), evaluating(self.generator):
                 drawn = [self._draw(len(some[0]), rng, given)]
                 for block in some[1:]:
                     with seeded(derive(seed, block.start)):
                         drawn.append(self._draw(len(block), rng, given))
-                z = torch.cat([z for z, _ in drawn]) if latents is None else latents[rows]
+                z = torch.cat([z for z, _ in drawn]) if latents is None else latents[start:stop]
                 codes = [y for _, y in drawn if y is not None]
                 places = rows if given is None else rows % len(given)
                 part = torch.cat(codes) if codes else rows_of(given, places)

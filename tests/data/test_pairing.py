@@ -77,3 +77,10 @@ def test_runs_and_samples_among_the_images_are_not_data(tmp_path, marks):
     for source in (path, shutil.make_archive(tmp_path / "set", "zip", path)):
         assert read(source).names == ["a.png", "b.png"]
     assert len(read(path / "more")) == 2
+
+
+def test_a_run_given_as_data_is_named_as_one(tmp_path):
+    for name in ("checkpoint.pt", "held_out.json"):
+        (tmp_path / name).touch()
+    with pytest.raises(InputError, match="is a run, not data"):
+        read(tmp_path)

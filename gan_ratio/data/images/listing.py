@@ -98,6 +98,10 @@ def _sift(path: Path, files: list[str], opener: Callable[[str], IO[bytes]]) -> L
     files = [f for f in files if not (f.startswith(runs) or any(map(_clutter, f.split("/"))))]
     names = sorted(name for name in files if _suffix(name) in IMAGE_SUFFIXES)
     others = sorted(name for name in files if _suffix(name) not in IMAGE_SUFFIXES)
+    if not names and any(marks <= set(files) for marks in RUN_MARKS):
+        raise InputError(
+            f"{path} is a run, not data; draw its samples with `gan-ratio sample`, and give those"
+        )
     if not names:
         fix = f"to read a file such as {others[0]}, give its own path" if others else "it is empty"
         raise InputError(f"{path} holds no images (PNG, JPEG, WebP, TIFF, BMP); {fix}")
