@@ -69,12 +69,13 @@ def cifar_classes(minutes):
 def large(minutes, sizes):
     """Icons of 256 pixels, read at each size, and judged as each run is extended."""
     header("pixels", "minutes", "steps", "peak MB", "Frechet distance")
-    distance = judges.dino_judge(judges.pictures(judges.LARGE))
+    folder = judges.without_links(judges.LARGE)
+    distance = judges.dino_judge(judges.pictures(folder))
     for size in sizes:
         out = fresh(f"large-{size}")
         for mark in (minutes / 4, minutes / 2, minutes):
             settings = ("--size", size, "--minutes", mark, "--resume", "--quiet")
-            _, peak = command("train", judges.LARGE, "--out", out, *settings)
+            _, peak = command("train", folder, "--out", out, *settings)
             run = load(out)
             row(size, mark, run.step, round(peak), distance(run.sample(500, seed=0)))
 

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import os
+import shutil
 import statistics
 from functools import cache
 from pathlib import Path
@@ -127,6 +128,15 @@ def pictures(folder):
     shape = statistics.mode(each.shape for each in images)
     pixels = np.stack([each for each in images if each.shape == shape])
     return np.random.default_rng(0).permutation(pixels)
+
+
+def without_links(folder):
+    """A copy with each PNG once. `train` would read the links too, which `pictures` leaves out."""
+    copy = fresh(f"distinct-{folder.name}")
+    copy.mkdir()
+    for i, file in enumerate(sorted({each.resolve() for each in folder.rglob("*.png")})):
+        shutil.copy(file, copy / f"{i:05}.png")
+    return copy
 
 
 def photo_crops(each=90, side=64):

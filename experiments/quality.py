@@ -49,8 +49,12 @@ def benchmark(name):
         images, distance = judges.cifar()[0], judges.dino_judge(judges.cifar("test")[0][:5000])
         source = [judges.CIFAR.resolve() / "train.npz", "--npz-key", "x"]
         return Benchmark(source, images, distance, distance(images[:1000]))
-    named = {"emoji": judges.EMOJI, "icons": judges.ICONS}
-    folder = (judges.photo_crops() if name == "photos" else named.get(name, Path(name))).resolve()
+    named = {
+        "emoji": lambda: judges.EMOJI,
+        "icons": lambda: judges.without_links(judges.ICONS),
+        "photos": judges.photo_crops,
+    }
+    folder = (named[name]() if name in named else Path(name)).resolve()
     images = judges.pictures(folder)
     # A small set has no images to spare, so its floor is that of draws from the set itself.
     distance, drawn = judges.dino_judge(images), np.random.default_rng(0).choice(images, 1000)
