@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gan_ratio.gan.networks.conv import SMALL, ToImage, ToMap, conv_discriminator
-from gan_ratio.gan.networks.heads import BatchNorm2d, Generator, code_width
+from gan_ratio.gan.networks.heads import Generator, code_width
 from gan_ratio.gan.networks.task import Network, Pair, Task, default_augment
 from gan_ratio.gan.resampling import enlarged
 
@@ -22,30 +22,35 @@ _HIDDEN = 128
 _LAYERS = 4
 
 
+def _normalised(h: Tensor) -> Tensor:
+    return F.layer_norm(h.movedim(1, -1), [h.shape[1]]).movedim(-1, 1)
+
+
 class _Body(nn.Module):
-    """Doubles a map at each stage. z scales and shifts every stage (Chen et al. 2019)."""
+    """Doubles a map at each stage. z scales and shifts every stage (Chen et al. 2019).
+
+    Each cell's channels are normalised alone. With BatchNorm, a picture in so small a batch would
+    depend on its companions, which slows learning several times.
+    """
 
     def __init__(self, inputs: int, widths: list[int], size: list[int]) -> None:
         super().__init__()
         self.widths = widths
-        self.hidden = nn.Sequential(
-            nn.Linear(inputs, _HIDDEN), nn.BatchNorm1d(_HIDDEN), nn.LeakyReLU(0.2)
-        )
+        self.hidden = nn.Linear(inputs, _HIDDEN)
+        nn.init.normal_(self.hidden.weight, std=inputs**-0.5)
         first = nn.Linear(_HIDDEN, widths[0] * math.prod(size), bias=False)
-        self.stages = nn.ModuleList([nn.Sequential(first, ToMap(size), BatchNorm2d(widths[0]))])
-        for a, b in pairwise(widths):
-            doubling = nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False)
-            self.stages.append(nn.Sequential(doubling, BatchNorm2d(b)))
+        self.stages = nn.ModuleList([nn.Sequential(first, ToMap(size))])
+        self.stages += [nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths)]
         self.styles = nn.Linear(_HIDDEN, 2 * sum(widths))
         nn.init.zeros_(self.styles.weight)
         nn.init.zeros_(self.styles.bias)
 
     def forward(self, z: Tensor) -> Tensor:
-        h = self.hidden(z)
+        h = F.leaky_relu(self.hidden(z), 0.2)
         styles = (0.3 * self.styles(h))[..., None, None].split([2 * w for w in self.widths], 1)
         for stage, style in zip(self.stages, styles, strict=True):
             shift, scale = style.chunk(2, 1)
-            h = F.leaky_relu(torch.addcmul(shift, stage(h), 1 + scale), 0.2)
+            h = F.leaky_relu(torch.addcmul(shift, _normalised(stage(h)), 1 + scale), 0.2)
         return h
 
 
