@@ -133,6 +133,12 @@ def test_the_painter_draws_valid_images_of_any_shape(shape):
     assert discriminator(x, y).shape == (2,)
 
 
+def test_a_painting_does_not_depend_on_its_batch():
+    generator, _ = PAINTER.build(Task(shape=(3, 16, 16), images=True), 4, 8)
+    z = torch.randn(6, 4)
+    torch.testing.assert_close(generator.train()(z)[:2], generator.eval()(z[:2]))
+
+
 def test_the_quick_encoder_equals_the_plain_one(encoder):
     x = torch.rand(2, 3, 32, 64)
     quick, plain = glance.Glance(encoder).backbone, load_backbone(encoder, (1, 2, 3))

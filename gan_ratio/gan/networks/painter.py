@@ -22,16 +22,23 @@ _HIDDEN = 128
 _LAYERS = 4
 
 
-def _normalised(h: Tensor) -> Tensor:
-    return F.layer_norm(h.movedim(1, -1), [h.shape[1]]).movedim(-1, 1)
+class _CellNorm(nn.Module):
+    """Brings each cell's channels to a mean square of 1 (Karras et al. 2018), and adds a bias.
+
+    With BatchNorm, a picture in so small a batch would depend on its companions, and learn slowly.
+    """
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(channels))
+
+    def forward(self, h: Tensor) -> Tensor:
+        gain = (h.square().mean(1, keepdim=True) + 1e-6).rsqrt()
+        return torch.addcmul(self.bias[:, None, None].to(h.dtype), h, gain)
 
 
 class _Body(nn.Module):
-    """Doubles a map at each stage. z scales and shifts every stage (Chen et al. 2019).
-
-    Each cell's channels are normalised alone. With BatchNorm, a picture in so small a batch would
-    depend on its companions, which slows learning several times.
-    """
+    """Doubles a map at each stage. z scales and shifts every stage (Chen et al. 2019)."""
 
     def __init__(self, inputs: int, widths: list[int], size: list[int]) -> None:
         super().__init__()
@@ -39,8 +46,10 @@ class _Body(nn.Module):
         self.hidden = nn.Linear(inputs, _HIDDEN)
         nn.init.normal_(self.hidden.weight, std=inputs**-0.5)
         first = nn.Linear(_HIDDEN, widths[0] * math.prod(size), bias=False)
-        self.stages = nn.ModuleList([nn.Sequential(first, ToMap(size))])
-        self.stages += [nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False) for a, b in pairwise(widths)]
+        self.stages = nn.ModuleList([nn.Sequential(first, ToMap(size), _CellNorm(widths[0]))])
+        for a, b in pairwise(widths):
+            doubling = nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False)
+            self.stages.append(nn.Sequential(doubling, _CellNorm(b)))
         self.styles = nn.Linear(_HIDDEN, 2 * sum(widths))
         nn.init.zeros_(self.styles.weight)
         nn.init.zeros_(self.styles.bias)
@@ -50,7 +59,7 @@ class _Body(nn.Module):
         styles = (0.3 * self.styles(h))[..., None, None].split([2 * w for w in self.widths], 1)
         for stage, style in zip(self.stages, styles, strict=True):
             shift, scale = style.chunk(2, 1)
-            h = F.leaky_relu(torch.addcmul(shift, _normalised(stage(h)), 1 + scale), 0.2)
+            h = F.leaky_relu(torch.addcmul(shift, stage(h), 1 + scale), 0.2)
         return h
 
 
@@ -104,7 +113,7 @@ def _defaults(task: Task) -> dict[str, Any]:
         "lr_d": 1.5e-3 if side <= SMALL else 8e-4,
         "settle_after": 3000,
         "augment": default_augment(task),
-    } | ({"pull": 2.0 if side <= SMALL else 0.5, "pull_after": 300} if task.pulled else {})
+    } | ({"pull": 0.5 if SMALL < side <= 64 else 2.0, "pull_after": 300} if task.pulled else {})
 
 
 PAINTER = Network(
