@@ -120,11 +120,15 @@ def on_white(pixels):
     return np.rint(pixels[..., :3] * alpha + 255 * (1 - alpha)).astype(np.uint8)
 
 
+def _pngs(folder):
+    """Each file once, however many links lead to it."""
+    return sorted({each.resolve() for each in Path(folder).rglob("*.png")})
+
+
 @cache
 def pictures(folder):
     """A folder's PNGs of the commonest size, over white, in a fixed random order."""
-    files = sorted({each.resolve() for each in Path(folder).rglob("*.png")})
-    images = [on_white(np.asarray(Image.open(each).convert("RGBA"))) for each in files]
+    images = [on_white(np.asarray(Image.open(each).convert("RGBA"))) for each in _pngs(folder)]
     shape = statistics.mode(each.shape for each in images)
     pixels = np.stack([each for each in images if each.shape == shape])
     return np.random.default_rng(0).permutation(pixels)
@@ -134,7 +138,7 @@ def without_links(folder):
     """A copy with each PNG once. `train` would read the links too, which `pictures` leaves out."""
     copy = fresh(f"distinct-{folder.name}")
     copy.mkdir()
-    for i, file in enumerate(sorted({each.resolve() for each in folder.rglob("*.png")})):
+    for i, file in enumerate(_pngs(folder)):
         shutil.copy(file, copy / f"{i:05}.png")
     return copy
 

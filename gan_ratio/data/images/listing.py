@@ -84,13 +84,17 @@ def _suffix(name: str) -> str:
     return os.path.splitext(name)[1].lower()
 
 
+def _is_run(names: set[str]) -> bool:
+    return any(marks <= names for marks in RUN_MARKS)
+
+
 def _runs(files: list[str]) -> tuple[str, ...]:
     """The subfolders that hold a run, each with its closing slash."""
     marks, wanted = defaultdict(set), set.union(*RUN_MARKS)
     for folder, _, name in (file.rpartition("/") for file in files):
         if folder and name in wanted:
             marks[f"{folder}/"].add(name)
-    return tuple(sorted(folder for folder in marks if any(m <= marks[folder] for m in RUN_MARKS)))
+    return tuple(sorted(folder for folder in marks if _is_run(marks[folder])))
 
 
 def _sift(path: Path, files: list[str], opener: Callable[[str], IO[bytes]]) -> Listing:
@@ -98,7 +102,7 @@ def _sift(path: Path, files: list[str], opener: Callable[[str], IO[bytes]]) -> L
     files = [f for f in files if not (f.startswith(runs) or any(map(_clutter, f.split("/"))))]
     names = sorted(name for name in files if _suffix(name) in IMAGE_SUFFIXES)
     others = sorted(name for name in files if _suffix(name) not in IMAGE_SUFFIXES)
-    if not names and any(marks <= set(files) for marks in RUN_MARKS):
+    if not names and _is_run(set(files)):
         raise InputError(
             f"{path} is a run, not data; draw its samples with `gan-ratio sample`, and give those"
         )
