@@ -140,11 +140,11 @@ class RidgeRatio:
     def __call__(self, values: Values, given: Given) -> np.ndarray:
         return self.critic(self.space.blocks(values, as_data(given)))
 
-    def softened(self, values: Values, given: Given) -> tuple[np.ndarray, Tensor]:
-        """A quarter of the content's g, which no faint artefact decides; and its features."""
+    def of_content(self, values: Values, given: Given) -> tuple[np.ndarray, Tensor]:
+        """The content's g, which no faint artefact decides; and its features."""
         assert self.content
         blocks = self.space.blocks(values, as_data(given))
-        return self.content(blocks) / 4, self.content.inputs(blocks)
+        return self.content(blocks), self.content.inputs(blocks)
 
     def state(self) -> dict[str, Any]:
         network = self.space.encoder and self.space.encoder.network

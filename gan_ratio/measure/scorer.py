@@ -6,11 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from gan_ratio.core.pretrained import Backbone
 from gan_ratio.core.randomness import CPU
 from gan_ratio.data.base import Encoding, Values
+from gan_ratio.data.storage import chunks
 from gan_ratio.measure.encoders import Encoder
 from gan_ratio.measure.items import Given
 from gan_ratio.measure.ratios import (
@@ -31,23 +32,19 @@ from gan_ratio.ratio.tuned import TunedCritic
 
 @dataclass(frozen=True)
 class Scorer:
-    """log p/q for any item. For images it also knows the `regions` whose mix refining keeps."""
+    """log p/q for any item. For images it also knows the `regions` that keep refining varied."""
 
     encoding: Encoding
     ratio: Ratio
     regions: Regions | None = None
 
     @classmethod
-    def of(cls, encoding: Encoding, ratio: Ratio, real: Side) -> Self:
-        """With the regions of these real items, if they are images."""
+    def of(cls, encoding: Encoding, ratio: Ratio, real: Side, fake: Side) -> Self:
+        """With the regions of these items, if they are images."""
+        plain = cls(encoding, ratio)
         if not shows_pictures(encoding):
-            return cls(encoding, ratio)
-        values, given = real
-        if isinstance(ratio, RidgeRatio) and ratio.content:
-            return cls(encoding, ratio, Regions.fit(ratio.softened(values, given)[1], 20))
-        most = max(2**25 // values[0].size, 100)
-        images = as_critic_sees(encoding, values[:: 1 + len(values) // most])
-        return cls(encoding, ratio, Regions.fit(thumbnails(images), 50))
+            return plain
+        return cls(encoding, ratio, Regions.fit(plain._seen(*real)[1], plain._seen(*fake)[1]))
 
     def __call__(self, values: Values, given: Given = None) -> np.ndarray:
         """g for each item, given its class code or its condition."""
@@ -57,18 +54,19 @@ class Scorer:
         self, values: Values, given: Given, by_region: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's g and region."""
-        # Between images the ratio is extreme, and in full it would pick for one artefact alone.
-        if not isinstance(self.ratio, RidgeRatio):
-            g, points = self(values, given) / (2 if self.regions else 1), None
-        elif self.ratio.content:
-            g, points = self.ratio.softened(values, given)
-        else:
-            g, points = self(values, given) / 8, None
+        g, points = self._seen(values, given)
         if self.regions and by_region:
-            if points is None:
-                points = thumbnails(as_critic_sees(self.encoding, values))
             return g, self.regions(points)
         return g, np.zeros(len(g), int)
+
+    def _seen(self, values: Values, given: Given) -> tuple[np.ndarray, Tensor]:
+        """g for refining, and the features in which images are sorted into regions."""
+        if isinstance(self.ratio, RidgeRatio) and self.ratio.content:
+            return self.ratio.of_content(values, given)
+        if not shows_pictures(self.encoding):
+            return self(values, given), torch.empty(0)
+        small = [thumbnails(as_critic_sees(self.encoding, values[part])) for part in chunks(values)]
+        return self(values, given), torch.cat(small)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps."""

@@ -3,8 +3,8 @@
 A draw from q is kept with probability min(1, exp(g) / M). With M the largest ratio, the kept draws
 follow p exactly. M is lowered until enough are kept, which leaves them following min(p, M q).
 
-A lowered M favours whatever kind of sample the generator fakes best. Given regions and the data's
-share in each, every region gets its own M, such that the kept draws have those shares.
+A lowered M favours whatever kind of sample the generator fakes best. Given regions and a share
+for each, every region gets its own M, such that the kept draws have those shares.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,6 +17,8 @@ from scipy.optimize import brentq
 from gan_ratio.core.errors import InputError
 
 DRAWS = 20  # for each kept sample, at most
+# Between images g is extreme, and in full it would pick for one artefact alone.
+IMAGE_SPREAD = 2.0
 _PILOT, _LARGEST_PILOT = 4096, 65_536
 Scored = tuple[Any, np.ndarray, np.ndarray]  # a batch, and each draw's g and region
 
@@ -26,6 +28,7 @@ class Refiner:
     rng: np.random.Generator
     draws: int = DRAWS
     shares: np.ndarray = field(default_factory=lambda: np.ones(1))
+    spread: float = np.inf  # the largest standard deviation of g that is taken in full
     drawn: int = 0
     kept: int = 0
 
@@ -52,18 +55,25 @@ class Refiner:
         """M is set from the first draws, and again whenever their number has doubled."""
         seen: list[tuple[np.ndarray, np.ndarray]] = []
         waiting, count, due, log_m = [], 0, _PILOT, None
+        power = np.ones(1)
         for scored in batches:
             waiting.append(scored)
             if due <= _LARGEST_PILOT:
                 seen.append(scored[1:])
                 if (count := count + len(scored[1])) >= due:
                     g, region = map(np.concatenate, zip(*seen, strict=True))
+                    power = softening(g, self.spread)
                     # The margin keeps the true rate above 1 / draws, which this only estimates.
-                    log_m = log_ceilings(g, region, self.shares, min(1.2 / self.draws, 1.0))
+                    log_m = log_ceilings(power * g, region, self.shares, min(1.2 / self.draws, 1.0))
                     due *= 2
             while waiting and log_m is not None:
                 batch, g, region = waiting.pop(0)
-                yield batch, g - log_m[region]
+                yield batch, power * g - log_m[region]
+
+
+def softening(g: np.ndarray, spread: float) -> np.ndarray:
+    """The factor that brings g's standard deviation, along its last axis, down to `spread`."""
+    return 1 / np.maximum(g.std(-1, keepdims=True) / spread, 1)
 
 
 def log_ceilings(g: np.ndarray, region: np.ndarray, shares: np.ndarray, least: float) -> np.ndarray:

@@ -103,7 +103,9 @@ def _shown(reading: Reading) -> str:
 
 def _named(reading: Reading) -> str:
     name = score(reading).name
-    return f"The {name}" if reading.get("in_features") else f"The quick probe's {name}"
+    if reading.get("in_features"):
+        return f"The {name}, as the mean of both directions,"
+    return f"The quick probe's {name}"
 
 
 def _went(verb: str, a: Reading, b: Reading) -> str:

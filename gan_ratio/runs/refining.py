@@ -11,7 +11,7 @@ from torch import Tensor
 from gan_ratio.core.randomness import derive
 from gan_ratio.data.base import Data
 from gan_ratio.measure.scorer import Scorer
-from gan_ratio.ratio.refine import Refiner, Scored
+from gan_ratio.ratio.refine import IMAGE_SPREAD, Refiner, Scored, softening
 from gan_ratio.runs.sampler import Batch, Given, Sampler, rows_of
 
 
@@ -27,8 +27,13 @@ class Refining:
             return self._by_rejection(n, seed, given)
         return self._one_for_each(seed, given)
 
+    @property
+    def _spread(self) -> float:
+        return IMAGE_SPREAD if self.scorer.regions else np.inf
+
     def _by_rejection(self, n: int, seed: int, code: Tensor | None) -> Iterator[Batch]:
-        scorer, refiner = self.scorer, Refiner(np.random.default_rng(seed), self.draws)
+        scorer = self.scorer
+        refiner = Refiner(np.random.default_rng(seed), self.draws, spread=self._spread)
         if scorer.regions and code is None:  # the shares are those of all classes together
             refiner.shares = scorer.regions.shares.numpy()
 
@@ -49,5 +54,6 @@ class Refining:
             repeated, n = rows_of(given, rows.repeat(self.draws)), len(rows) * self.draws
             x = torch.cat([x for x, _ in self.sampler.batches(n, derive(seed, start), repeated)])
             g, _ = self.scorer.for_refining(self.sampler.decode(x, repeated), repeated, False)
-            picked = (g + rng.gumbel(size=n)).reshape(-1, self.draws).argmax(1)
+            g = g.reshape(-1, self.draws)
+            picked = (softening(g, self._spread) * g + rng.gumbel(size=g.shape)).argmax(1)
             yield x[picked + np.arange(0, n, self.draws)], rows_of(given, rows)

@@ -10,6 +10,7 @@ from gan_ratio.ratio.forest import Forest
 from gan_ratio.ratio.memorising import Memorising
 from gan_ratio.ratio.plugin import missing_constant, plug_in
 from gan_ratio.ratio.refine import Refiner
+from gan_ratio.ratio.regions import Regions
 
 
 def refine(refiner, n, sd, region=lambda x: np.zeros(len(x), int)):
@@ -39,6 +40,23 @@ def test_refining_has_a_bounded_cost(rng):
 def test_regions_keep_their_shares(rng):
     x = refine(Refiner(rng, shares=np.array([0.3, 0.7])), 5000, 2, lambda x: (x > 2).astype(int))
     assert (x > 2).mean() == pytest.approx(0.7, abs=0.03)
+
+
+@pytest.mark.parametrize(("slope", "mean"), [(0.5, 0.5), (30, 0.8)])
+def test_only_an_extreme_ratio_is_softened(rng, slope, mean):
+    # Weights of exp(a x) move N(0, 1) to N(a, 1), and the spread caps a.
+    draws = ((x := rng.normal(size=1000), slope * x, np.zeros(1000, int)) for _ in range(1000))
+    kept = Refiner(rng, draws=50, spread=0.8).select(draws, 4000)
+    assert np.concatenate([x[rows] for x, rows in kept]).mean() == pytest.approx(mean, abs=0.06)
+
+
+def test_regions_are_where_the_samples_are_and_lean_toward_the_data():
+    def at(counts):
+        return torch.tensor([[0.0], [10.0], [100.0]]).repeat_interleave(torch.tensor(counts), 0)
+
+    regions = Regions.fit(real=at([99, 779, 20]), fake=at([400, 400, 0]))
+    assert regions.centres.flatten().tolist() == [0, 10]
+    assert regions.shares.tolist() == pytest.approx([1 / 3, 2 / 3])  # the cube root of 1 to 8
 
 
 def test_plug_in_and_the_missing_constant(rng):
