@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gan_ratio.runs.run import load as load
     from gan_ratio.runs.train import train as train
 
+__version__ = "0.2.0.dev0"
+
 # Imported on first use, since torch takes seconds and `--help` needs none of it.
 _HOMES = {
     "Comparison": "ratio.measure",

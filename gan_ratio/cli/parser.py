@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
+from gan_ratio import __version__
 from gan_ratio.core.errors import InputError
 from gan_ratio.core.options import unknown
 from gan_ratio.data.options import ReadOptions
@@ -28,6 +29,7 @@ class _Parser(argparse.ArgumentParser):
 def parse(argv: list[str] | None) -> dict[str, Any]:
     """Only the flags that were given, so that a config file or a saved run can supply the rest."""
     parser = _Parser(prog="gan-ratio", description="Train GANs, and watch log p/q as they learn.")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, help: str, *positionals: tuple[str, str]) -> argparse.ArgumentParser:

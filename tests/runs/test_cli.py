@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from gan_ratio import load
+from gan_ratio import __version__, load
 from gan_ratio.runs.config import gather
 
 
@@ -16,6 +16,11 @@ def test_help_needs_no_heavy_import():
         "import sys, gan_ratio.cli.main; print({'torch', 'numpy', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_the_version_needs_no_command():
+    line = [sys.executable, "-m", "gan_ratio", "--version"]
+    assert subprocess.check_output(line, text=True) == f"{__version__}\n"
 
 
 def test_demo(cli, tmp_path, events):
