@@ -48,5 +48,8 @@ class ByClock(Schedule):
         return int(self.spent() * self.count)
 
     def affords(self, seconds: list[float]) -> bool:
+        # The two ends alone could not show whether a run still gains.
+        if len(seconds) == 1 and self.spent() >= 2 / 3:
+            return seconds[0] <= self.seconds
         with_this_one = sum(seconds) + min(seconds, default=0)
         return with_this_one <= self.seconds * (self.spent() + 1 / self.count)

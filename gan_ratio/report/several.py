@@ -86,7 +86,8 @@ def judge_runs(runs: Sequence[RunResult]) -> Verdict:
     best, *others = sorted(groups, key=lambda group: fmean(group.values))
     name = score(best.readings[0]).name
     listed = ", ".join(f"{each.summary} for {each.label}" for each in (best, *others))
-    evidence = f"The final {name} is {listed}.{_caveats(runs, groups)}"
+    how = "as the critics show it" if name == "JS" else "as the mean of both directions"
+    evidence = f"The final {name}, {how}, is {listed}.{_caveats(runs, groups)}"
     if not others:
         vary = "Change one setting, and compare its runs with these."
         return Verdict("one setting", "neutral", f"{evidence} The runs are repeats.", vary)

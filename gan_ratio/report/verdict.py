@@ -92,7 +92,8 @@ def _of_readings(run: RunResult) -> Verdict:
         return Verdict("never moved", "bad", evidence, *advice.faster(run))
     if reading["samples"] < ENOUGH:
         # Images in a few dozen families are common, and a clear fall in features shows on them.
-        if "features_seen" in reading and course.shape in ("improving", "short"):
+        shown = course.shape in ("improving", "short") or (course.shape == "sparse" and course.fell)
+        if "features_seen" in reading and shown:
             trend = _of_course(run, course, reading)
             return replace(trend, evidence=f"{trend.evidence} {_too_few(reading)}")
         evidence = f"{_too_few(reading)} {_state(run, reading)}"

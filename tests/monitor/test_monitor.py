@@ -212,6 +212,14 @@ def test_a_clock_skips_readings_that_it_cannot_afford(trainer, seconds, steps):
     assert [reading["step"] for reading in monitor.readings] == steps
 
 
+def test_a_clock_affords_one_slow_reading_late_in_the_run():
+    def affords(spent, seconds):
+        return ByClock(lambda: spent, seconds=6).affords(seconds)
+
+    assert affords(0.7, [4])
+    assert not any([affords(0.6, [4]), affords(0.8, [4, 3]), affords(0.7, [7])])
+
+
 def test_a_loader_gives_only_what_its_sampler_picks():
     assert len(Probe(DataLoader(HELD_OUT, 32, sampler=range(300, 400))).held_out) == 100
 

@@ -115,6 +115,7 @@ CASES = [
     (replace(run(SETTLE), final=None), "converged", "good", "not finished", "--resume"),
     (run([200, 30, 10, 5, 4, 3.3], images=True), "still improving", "neutral", "features of net"),
     (run([200, 30, 10, 5], images=True, samples=15), "still improving", "neutral", "rests on 15"),
+    (run([200, 5], images=True, samples=15), "too few readings", "neutral"),
     (run([200, *[5] * 9], images=True, samples=15), "too little data to tell", "neutral"),
     (run([200, 30, 3.3, 3.35, 3.3, 3.32], images=True), "levelled off", "warning"),
     (run([200, 30, 5, 4, 9, 20], images=True), "got worse", "bad", "from 4.000"),
