@@ -18,7 +18,7 @@ from gan_ratio.core.errors import InputError
 
 DRAWS = 20  # for each kept sample, at most
 # Between images g is extreme, and in full it would pick for one artefact alone.
-IMAGE_SPREAD = 2.0
+IMAGE_SPREAD = 1.3
 _PILOT, _LARGEST_PILOT = 4096, 65_536
 Scored = tuple[Any, np.ndarray, np.ndarray]  # a batch, and each draw's g and region
 
