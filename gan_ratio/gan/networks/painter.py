@@ -104,6 +104,7 @@ def _build(task: Task, latent_dim: int, width: int) -> Pair:
 
 def _defaults(task: Task) -> dict[str, Any]:
     side = max(task.shape[1:])
+    pull = {"pull": 0.5 if SMALL < side <= 64 else 2.0, "pull_after": 100 if side <= SMALL else 300}
     return {
         "width": 128 if task.gpu else 64,
         "latent_dim": 32 if task.rows < 5000 else 64,
@@ -113,7 +114,7 @@ def _defaults(task: Task) -> dict[str, Any]:
         "lr_d": 1.5e-3 if side <= SMALL else 8e-4,
         "settle_after": 3000,
         "augment": default_augment(task),
-    } | ({"pull": 0.5 if SMALL < side <= 64 else 2.0, "pull_after": 300} if task.pulled else {})
+    } | (pull if task.pulled else {})
 
 
 PAINTER = Network(
