@@ -129,9 +129,8 @@ class Ending:
                     space = replace(space, encoder=Encoder())  # a user's module cannot be saved
                 real = self._real(some, len(some))
                 fake = self._fake(some, samples_for(len(some), self._rows), "scorer")
-                return Scorer.of(
-                    self.encoding, RidgeRatio.fit(space, real, fake), real, fake
-                ).state()
+                ratio = RidgeRatio.fit(space, real, fake)
+                return Scorer.of(self.encoding, ratio, real, fake).state()
             steps = int(np.clip(self.budget // 25 // HALF, 150, 5000))
             sides = self._sides(min(steps * HALF, 50_000))
             if way == "forest":

@@ -41,10 +41,13 @@ class Scorer:
     @classmethod
     def of(cls, encoding: Encoding, ratio: Ratio, real: Side, fake: Side) -> Self:
         """With the regions of these items, if they are images."""
-        plain = cls(encoding, ratio)
         if not shows_pictures(encoding):
-            return plain
-        return cls(encoding, ratio, Regions.fit(plain._seen(*real)[1], plain._seen(*fake)[1]))
+            return cls(encoding, ratio)
+        if isinstance(ratio, RidgeRatio) and ratio.content:
+            points = [ratio.of_content(*side)[1] for side in (real, fake)]
+        else:
+            points = [_thumbnails(encoding, values) for values, _ in (real, fake)]
+        return cls(encoding, ratio, Regions.fit(*points))
 
     def __call__(self, values: Values, given: Given = None) -> np.ndarray:
         """g for each item, given its class code or its condition."""
@@ -54,19 +57,13 @@ class Scorer:
         self, values: Values, given: Given, by_region: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each draw's g and region."""
-        g, points = self._seen(values, given)
-        if self.regions and by_region:
-            return g, self.regions(points)
-        return g, np.zeros(len(g), int)
-
-    def _seen(self, values: Values, given: Given) -> tuple[np.ndarray, Tensor]:
-        """g for refining, and the features in which images are sorted into regions."""
         if isinstance(self.ratio, RidgeRatio) and self.ratio.content:
-            return self.ratio.of_content(values, given)
-        if not shows_pictures(self.encoding):
-            return self(values, given), torch.empty(0)
-        small = [thumbnails(as_critic_sees(self.encoding, values[part])) for part in chunks(values)]
-        return self(values, given), torch.cat(small)
+            g, points = self.ratio.of_content(values, given)
+        else:
+            g, points = self(values, given), None
+        if self.regions and by_region:
+            return g, self.regions(_thumbnails(self.encoding, values) if points is None else points)
+        return g, np.zeros(len(g), int)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps."""
@@ -93,3 +90,7 @@ class Scorer:
             tuned = TunedCritic(OneLogit(network(state["weights"])), state["scale"], state["bias"])
             ratio = NetworkRatio((encoding, given_encoding), tuned)
         return cls(encoding, ratio, Regions(**state["regions"]) if state.get("regions") else None)
+
+
+def _thumbnails(encoding: Encoding, values: Values) -> Tensor:
+    return torch.cat([thumbnails(as_critic_sees(encoding, values[p])) for p in chunks(values)])
