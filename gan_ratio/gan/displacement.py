@@ -12,7 +12,7 @@ gradient of the Frechet distance, and needs no decomposition of a matrix during 
 minus the mean of the data near u, which points down a kernel estimate of log p/q.
 
 `Classes` is a linear discriminant of the data's classes. Its d(u) is the gradient of a sample's
-cross-entropy, for as long as samples are harder to classify than the data is.
+cross-entropy, until samples are somewhat easier to classify than the data is.
 """
 
 from dataclasses import dataclass
@@ -29,6 +29,7 @@ _NEIGHBOURS = 2000  # candidates on each side
 _REACH = 0.05  # of the kernel, where each axis has a mean variance of 1
 _OTHER_CLASS = 4.0  # nats, by which a neighbour of another class counts for less
 _RIDGE = 0.5  # added to the variance within classes, so that faint axes do not decide
+_MARGIN = 0.5  # of the data's loss, since samples please the classifier that pushes them too easily
 _CLEAR = 0.1  # nats of loss that always suffice, since a few images are classified perfectly
 
 
@@ -134,7 +135,7 @@ class Classes:
         """d(u). Without the stop, samples would become caricatures of their classes."""
         chances = (u @ self.weights + self.biases).softmax(1)
         d = chances @ self.weights.T - self.weights.T[y]
-        return d * (self.recent_loss > self.real_loss)
+        return d * (self.recent_loss > _MARGIN * self.real_loss)
 
     def follow(self, u: Tensor, y: Tensor | None) -> None:
         """Move the samples' loss toward this batch's."""
