@@ -91,7 +91,7 @@ def test_neighbours_lead_to_the_nearest_cluster_of_the_same_class():
     assert d.flatten().tolist() == pytest.approx([-0.964, 0.964], abs=0.03)  # tanh(4 / 2)
 
 
-def test_samples_are_pushed_into_their_class_only_until_they_are_as_clear_as_the_data():
+def test_samples_are_pushed_into_their_class_only_until_their_loss_is_half_the_datas():
     """With means of -1 and 1 and a variance of 0.5 + 0.5, the log odds are 2u."""
     y, means = torch.arange(200_000) % 2, torch.tensor([[-1.0], [1.0]])
     classes = Classes.fit(means[y] + 0.5**0.5 * torch.randn(len(y), 1), y, means)
@@ -99,9 +99,10 @@ def test_samples_are_pushed_into_their_class_only_until_they_are_as_clear_as_the
     u = torch.tensor([[0.0], [0.0], [1.0], [1.0]])
     expected = 2 * ((2 * u).sigmoid() - y[:4, None])
     torch.testing.assert_close(classes.displacement(u, y[:4]), expected, atol=0.01, rtol=0)
-    for _ in range(10):
-        classes.follow(3 * means[y], y)
-    assert not classes.displacement(u, y[:4]).any()
+    for distance, pushed in ((0.9, True), (1.2, False)):  # losses of 0.15 and 0.09, against 0.24
+        for _ in range(20):
+            classes.follow(distance * means[y], y)
+        assert classes.displacement(u, y[:4]).any() == pushed
 
 
 def test_vividness_tells_colour_from_contrast():
