@@ -30,7 +30,7 @@ _REACH = 0.05  # of the kernel, where each axis has a mean variance of 1
 _OTHER_CLASS = 4.0  # nats, by which a neighbour of another class counts for less
 _RIDGE = 0.5  # added to the variance within classes, so that faint axes do not decide
 _MARGIN = 0.5  # of the data's loss, since samples please the classifier that pushes them too easily
-_CLEAR = 0.1  # nats of loss that always suffice, since a few images are classified perfectly
+_CLEAR = 0.1  # nats, a floor on the data's loss, since a few images are classified perfectly
 
 
 @dataclass
